@@ -53,10 +53,10 @@ class Central(Host):
         ]
 
     def nbctl(self, *args: Arg) -> str:
-        return self.tool("ovn-nbctl", *args)
+        return self.run("ovn-nbctl", *args)
 
     def sbctl(self, *args: Arg) -> str:
-        return self.tool("ovn-sbctl", *args)
+        return self.run("ovn-sbctl", *args)
 
     def load(self) -> Loader:
         """Begin a northbound transaction: `with central.load() as nb: nb.insert(...)`."""
@@ -98,11 +98,11 @@ class Central(Host):
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
         files = ["-keyout", f"{stem}.key", "-out", f"{stem}.crt"]
         subject = ["-subj", f"/CN={name}", "-days", "3650"]
-        self.tool("openssl", "req", "-x509", *key, *files, *subject, *options)
+        self.run("openssl", "req", "-x509", *key, *files, *subject, *options)
 
     def _create_database(self, which: str) -> None:
         schema = self.prefix / f"share/ovn/ovn-{which}.ovsschema"
-        self.tool("ovsdb-tool", "create", self.directory / f"{which}.db", schema)
+        self.run("ovsdb-tool", "create", self.directory / f"{which}.db", schema)
         self.daemon(f"ovsdb-{which}").start()
 
     def _database_server(self, which: str, database: Database, options: list[str]) -> Daemon:

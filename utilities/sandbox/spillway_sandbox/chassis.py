@@ -115,10 +115,10 @@ class Chassis(Host):
         return self.daemon("ovn-controller")
 
     def vsctl(self, *args: Arg) -> str:
-        return self.tool("ovs-vsctl", *args)
+        return self.run("ovs-vsctl", *args)
 
     def ofctl(self, *args: Arg) -> str:
-        return self.tool("ovs-ofctl", *args)
+        return self.run("ovs-ofctl", *args)
 
     def appctl(self, *args: Arg) -> str:
         return self.vswitchd.appctl(*args)
@@ -150,7 +150,7 @@ class Chassis(Host):
     def power_on(self) -> None:
         if self.powered:
             raise SandboxError(f"{self.name} is already powered on")
-        self._set_links("up")
+        self._raise_links()
         self._off.unlink()
         for daemon in self.daemons:
             daemon.start()
@@ -196,7 +196,7 @@ class Chassis(Host):
         if self._central.tls:
             self._central.certify(self)
         schema = self.prefix / "share/openvswitch/vswitch.ovsschema"
-        self.tool("ovsdb-tool", "create", self.directory / "conf.db", schema)
+        self.run("ovsdb-tool", "create", self.directory / "conf.db", schema)
         self.daemon("ovsdb-server").start()
         self._configure()
         self.vswitchd.start()
@@ -224,13 +224,22 @@ class Chassis(Host):
         self.ip(*commands)
         if not self._memif_uplink:
             self.disable_offloads(UPLINK)
-        self._set_links("up")
+        self._raise_links()
 
     def _set_links(self, state: str) -> None:
         if not self._memif_uplink:
             self._underlay.ip(f"link set {self.link} master {underlay.BRIDGE} {state}")
         if self._central.tls:
             self._central.ip(f"link set {self.link} master {central.MANAGEMENT_BRIDGE} {state}")
+
+    def _raise_links(self) -> None:
+        self._set_links("up")
+        if not self._memif_uplink:
+            self.wait_for_links(UPLINK)
+            self._underlay.wait_for_links(self.link)
+        if self._central.tls:
+            self.wait_for_links("mgmt")
+            self._central.wait_for_links(self.link, central.MANAGEMENT_BRIDGE)
 
     def _configure(self) -> None:
         external_ids = {

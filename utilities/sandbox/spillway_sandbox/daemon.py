@@ -57,6 +57,10 @@ class Daemon:
             return "crashed" if self._started.exists() else "stopped"
         return "frozen" if stat.rpartition(") ")[2].startswith("T") else "running"
 
+    def require_running(self) -> None:
+        if (state := self.state) != "running":
+            raise SandboxError(f"{self} is {state}")
+
     def start(self) -> None:
         """Start the daemon and wait until it is ready."""
         if self.running:
@@ -104,11 +108,10 @@ class Daemon:
         os.kill(self.pid, signal.SIGCONT)
 
     def appctl(self, *args: Arg) -> str:
-        if not self.running:
-            raise SandboxError(f"{self} is not running")
+        self.require_running()
         pid = self._pidfile.read_text().strip()
         control = next(self.node.directory.glob(f"*.{pid}.ctl"))
-        return self.node.tool("ovs-appctl", "-t", control, *args)
+        return self.node.run("ovs-appctl", "-t", control, *args)
 
     def cpu_seconds(self) -> float:
         """Return the CPU time that all the daemon's threads have used."""

@@ -109,14 +109,12 @@ class Holder:
         """Call `function` in a network namespace."""
         return _call_inside([self.netns_path(netns)], function)
 
-    def popen(
-        self, netns: str | None, argv: list[str], **options: Any
-    ) -> "subprocess.Popen[Any]":
+    def popen(self, argv: list[str], **options: Any) -> "subprocess.Popen[Any]":
         """Start a direct child of this process inside the sandbox."""
         options.setdefault("cwd", Path.cwd())
         proc = self._proc()
         child = _call_inside(
-            [self.netns_path(netns), proc / "ns/pid", proc / "ns/mnt"],
+            [proc / "ns/net", proc / "ns/pid", proc / "ns/mnt"],
             lambda: subprocess.Popen(argv, **options),
         )
         self._children.append(child)

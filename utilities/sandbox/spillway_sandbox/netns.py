@@ -9,14 +9,14 @@ import signal
 import socket
 import struct
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from . import processes
 from .errors import CommandError, SandboxError
 from .holder import Holder
-from .waiting import TIMEOUT
+from .waiting import TIMEOUT, wait_until
 
 T = TypeVar("T")
 Arg = str | int | Path
@@ -47,16 +47,26 @@ class Netns:
 
     def run(self, *argv: Arg, stdin: str = "", timeout: float = TIMEOUT) -> str:
         """Run a command to its end and return its output.  Raises CommandError if it fails."""
-        return self._run(self._with_sysfs(), argv, stdin, timeout)
+        words = list(map(str, argv))
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.spawn(*words, text=True, errors="replace", **pipes) as child:
+            try:
+                stdout, stderr = child.communicate(stdin, timeout)
+            except subprocess.TimeoutExpired:
+                raise SandboxError(f"{shlex.join(words)} took more than {timeout:g} s") from None
+            finally:
+                child.kill()
+        self.holder.forget(child)
+        if child.returncode:
+            raise CommandError(words, child.returncode, stdout, stderr)
+        return str(stdout)
 
     def spawn(self, *argv: Arg, **options: Any) -> "subprocess.Popen[Any]":
         """Start a command, with Popen's options.  It ends with the sandbox at the latest."""
         options["env"] = self.environment() | options.get("env", {})
-        return self.holder.popen(self._netns, [*self._with_sysfs(), *map(str, argv)], **options)
-
-    def tool(self, *argv: Arg, stdin: str = "", timeout: float = TIMEOUT) -> str:
-        """Like run(), but faster, for a program that does not look at /sys/class/net."""
-        return self._run([], argv, stdin, timeout)
+        # This also mounts a /sys that shows the namespace's links, and not the machine's.
+        enter = ["ip", "netns", "exec", self._netns] if self._netns else []
+        return self.holder.popen([*enter, *map(str, argv)], **options)
 
     def call(self, function: Callable[[], T]) -> T:
         """Call `function` in this namespace.  Sockets that it opens stay in it."""
@@ -70,7 +80,26 @@ class Netns:
 
     def ip(self, *commands: str) -> None:
         """Run several ip(8) commands in one process."""
-        self.tool("ip", "-batch", "-", stdin="\n".join(commands))
+        self.batch("ip", commands)
+
+    def batch(self, program: str, commands: Sequence[str]) -> None:
+        """Run commands in one ip(8) or tc(8) process.  An error names the one that failed."""
+        try:
+            self.run(program, "-batch", "-", stdin="\n".join(commands))
+        except CommandError as error:
+            cause, marker, line = error.stderr.rpartition("Command failed -:")
+            if not marker:
+                raise
+            argv = [program, *commands[int(line) - 1].split()]
+            raise CommandError(argv, error.returncode, error.stdout, cause) from None
+
+    def wait_for_links(self, *links: str) -> None:
+        """Wait until links carry frames.  The kernel can take a second to act on a new carrier."""
+        script = "\n".join(f"link show dev {link}" for link in links)
+        wait_until(
+            lambda: self.run("ip", "-batch", "-", stdin=script).count(" state UP ") == len(links),
+            f"{', '.join(links)} to come up",
+        )
 
     def sysctl(self, settings: Mapping[str, object]) -> None:
         """Write settings, named by their paths under /proc/sys/net."""
@@ -92,29 +121,3 @@ class Netns:
         """Kill every process in this namespace."""
         while pids := processes.members("net", self.holder.netns_path(self._netns)):
             processes.end(pids, signal.SIGKILL)
-
-    def _with_sysfs(self) -> list[str]:
-        return ["ip", "netns", "exec", self._netns] if self._netns else []
-
-    def _run(self, wrapper: list[str], argv: tuple[Arg, ...], stdin: str, timeout: float) -> str:
-        words = list(map(str, argv))
-        with self.holder.popen(
-            self._netns,
-            wrapper + words,
-            env=self.environment(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        ) as child:
-            try:
-                stdout, stderr = child.communicate(stdin, timeout)
-            except subprocess.TimeoutExpired:
-                raise SandboxError(f"{shlex.join(words)} took more than {timeout:g} s") from None
-            finally:
-                child.kill()
-        self.holder.forget(child)
-        if child.returncode:
-            raise CommandError(words, child.returncode, stdout, stderr)
-        return str(stdout)

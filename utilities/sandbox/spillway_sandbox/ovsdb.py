@@ -25,10 +25,9 @@ class Database:
             reply = self._request({"method": "transact", "params": [self.name, *operations]})
         except OSError as error:
             raise SandboxError(f"cannot reach {self.name} at {self.socket}: {error}") from None
-        errors = [reply["error"]] if reply["error"] else reply["result"]
-        for error in errors:
-            if error and "error" in error:
-                raise SandboxError(f"{self.name}: {error['error']}: {error.get('details', '')}")
+        for result in [reply["error"]] if reply["error"] else reply["result"]:
+            if result and "error" in result:
+                raise SandboxError(f"{self.name}: {result['error']}: {result.get('details', '')}")
         return list(reply["result"])
 
     def select(self, table: str, *columns: str, **equal: object) -> list[Row]:

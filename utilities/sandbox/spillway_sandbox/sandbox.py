@@ -182,6 +182,11 @@ class Sandbox:
 
     def allow_log(self, *regexes: str) -> None:
         """Let problems() pass over log lines that are expected."""
+        for regex in regexes:
+            try:
+                re.compile(regex)
+            except re.error as error:
+                raise SandboxError(f"{regex!r} is not a regular expression: {error}") from None
         self._allowed_logs += regexes
 
     def problems(self) -> list[str]:
@@ -205,8 +210,7 @@ class Sandbox:
     def _require_central(self) -> None:
         self.holder.require_running()
         for daemon in self.central.daemons:
-            if daemon.state != "running":
-                raise SandboxError(f"{daemon} is {daemon.state}")
+            daemon.require_running()
 
     def _wait_for_flows(self, unlisted: Sequence[Chassis] = ()) -> None:
         self._require_central()

@@ -29,4 +29,4 @@ class Underlay(Node):
         element = f'element bridge sandbox cuts {{ "{source_link}" . "{destination_link}" }}\n'
         # Adding first makes it harmless to heal a path that is not cut.
         script = f"{_FILTER}add {element}" + ("" if cut else f"delete {element}")
-        self.tool("nft", "-f", "-", stdin=script)
+        self.run("nft", "-f", "-", stdin=script)

@@ -56,6 +56,8 @@ def complete(spec: VmSpec, index: int, port_addresses: Sequence[str]) -> VmSpec:
     mac = spec.mac or (known[0] if known else f"02:00:00:01:{index >> 8:02x}:{index & 0xFF:02x}")
     if not _MAC.fullmatch(mac):
         raise SandboxError(f"{spec.name}: {mac!r} is not a unicast Ethernet address")
+    if not 68 <= spec.mtu <= 65535:
+        raise SandboxError(f"{spec.name}: an MTU of {spec.mtu} is not between 68 and 65535")
     addresses = spec.addresses
     if addresses is None:
         host = _FIRST_HOST + index
@@ -143,6 +145,8 @@ class Vm(Node):
                 f"netns {chassis.name}"
             )
             chassis.ip(f"link set {self.interface} up")
+            chassis.wait_for_links(self.interface)
+            self._wires.wait_for_links(wire)
             if not self.spec.offloads:
                 chassis.disable_offloads(self.interface)
         binding = f'external_ids:iface-id="{self.name}"'
@@ -155,11 +159,9 @@ class Vm(Node):
         """Remove the VM's port from `chassis`."""
         if not self.plugged(chassis):
             raise SandboxError(f"{self.name} has no port on {chassis.name}")
-        if chassis.daemon("ovsdb-server").running:
-            wait = [] if chassis.vswitchd.state == "running" else ["--no-wait"]
-            chassis.vsctl(*wait, "--if-exists", "del-port", self.interface)
-        else:
-            raise SandboxError(f"cannot unplug {self.name}: {chassis.name}'s database is down")
+        chassis.daemon("ovsdb-server").require_running()
+        wait = [] if chassis.vswitchd.state == "running" else ["--no-wait"]
+        chassis.vsctl(*wait, "--if-exists", "del-port", self.interface)
         if self._wire(chassis) in dict(self._wires.call(socket.if_nameindex)).values():
             self._wires.ip(f"link delete {self._wire(chassis)}")
         (self.directory / f"plugged-{chassis.name}").unlink()
@@ -239,9 +241,8 @@ class Vm(Node):
             raise SandboxError(f"{self.name}: a memif port needs DPDK, which {chassis.name} lacks")
         if self.spec.offloads and not chassis.spec.tso:
             raise SandboxError(f"{self.name}: offloads need TSO, which {chassis.name} lacks")
-        for daemon in (chassis.daemon("ovsdb-server"), chassis.vswitchd):
-            if daemon.state != "running":
-                raise SandboxError(f"cannot plug {self.name}: {daemon} is {daemon.state}")
+        for daemon in chassis.daemons:
+            daemon.require_running()
 
     def _wire(self, chassis: Chassis) -> str:
         return f"{self.interface}c{chassis.index}"
@@ -261,8 +262,13 @@ class Vm(Node):
                 f"address add {address} dev {LINK}" + (" nodad" if ":" in address else "")
                 for address in self.spec.addresses or ()
             ),
-            *(f"route add default via {gateway} dev {LINK} onlink" for gateway in self.spec.gateways),
+            *(
+                f"route add default via {gateway} dev {LINK} onlink"
+                for gateway in self.spec.gateways
+            ),
         )
+        self.wait_for_links(LINK)
+        self._wires.wait_for_links(self.interface)
 
     def _connect(self, chassis: Chassis, previous: Chassis | None) -> None:
         """Join eth0 to the port on `chassis`, and part it from the one on `previous`."""
@@ -276,5 +282,5 @@ class Vm(Node):
             ]
         if previous:
             commands.append(f"qdisc delete dev {self._wire(previous)} ingress")
-        self._wires.tool("tc", "-batch", "-", stdin="\n".join(commands))
+        self._wires.batch("tc", commands)
         self._location.write_text(chassis.name)

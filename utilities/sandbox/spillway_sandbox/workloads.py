@@ -37,7 +37,9 @@ class Rule:
         terms = ["ip4"]
         if self.sources:
             prefixes = ", ".join(map(str, self.sources))
-            terms.append(f"ip4.src == {{{prefixes}}}" if self.sources[1:] else f"ip4.src == {prefixes}")
+            terms.append(
+                f"ip4.src == {{{prefixes}}}" if self.sources[1:] else f"ip4.src == {prefixes}"
+            )
         terms.append("tcp")
         for field, ranges in (("tcp.src", self.source_ports), ("tcp.dst", self.destination_ports)):
             choices = [
@@ -115,8 +117,8 @@ def _prefix(rng: random.Random) -> IPv4Network:
     return IPv4Network((rng.choice(_ADDRESSES), rng.randint(16, 32)), strict=False)
 
 
-def _ports(rng: random.Random, widths: Sequence[int]) -> range:
-    width = rng.choice(widths)
+def _ports(rng: random.Random, widest: int) -> range:
+    width = rng.randint(1, widest)
     first = rng.randint(_PORTS.start, _PORTS.stop - width)
     return range(first, first + width)
 
@@ -126,12 +128,12 @@ def _web(_: random.Random) -> list[Rule]:
 
 
 def _allowlist(rng: random.Random) -> list[Rule]:
-    return [Rule([_prefix(rng)], (), [_ports(rng, (1, 10, 100, 1000))]) for _ in range(1000)]
+    return [Rule([_prefix(rng)], (), [_ports(rng, rng.choice((1, 1000)))]) for _ in range(1000)]
 
 
 def _firewall(rng: random.Random) -> list[Rule]:
     def ranges(count: int) -> list[range]:
-        return [_ports(rng, (10, 100, 1000)) for _ in range(count)]
+        return [_ports(rng, 100) for _ in range(count)]
 
     return [Rule([_prefix(rng) for _ in range(28)], ranges(6), ranges(5)) for _ in range(236)]
 
