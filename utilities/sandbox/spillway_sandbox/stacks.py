@@ -11,11 +11,16 @@ Stack = Literal["stock", "patched"]
 STACKS: tuple[Stack, ...] = get_args(Stack)
 
 
+def cache_directory() -> Path:
+    """Return where "make" leaves what it builds."""
+    return Path(os.environ.get("SPILLWAY_CACHE") or Path.home() / ".cache/spillway").absolute()
+
+
 def find_prefix(stack: Stack) -> Path:
     """Return the directory that holds the stack's bin/, sbin/ and share/."""
     if stack not in STACKS:
         raise SandboxError(f"unknown stack {stack!r}: use {' or '.join(STACKS)}")
-    cache = Path(os.environ.get("SPILLWAY_CACHE") or Path.home() / ".cache/spillway").absolute()
+    cache = cache_directory()
     python_path = Path(__file__).resolve().parents[1]
     if stack == "stock":
         prefix = cache / "stock"

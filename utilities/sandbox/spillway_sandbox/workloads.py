@@ -5,7 +5,7 @@ import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from typing import NamedTuple
 
 from .errors import SandboxError
@@ -14,6 +14,12 @@ from .sandbox import Sandbox
 # Clients come from between the VMs' 10.0.0.0/8 and the loopback network.
 _ADDRESSES = range(11 << 24, 127 << 24)
 _PORTS = range(1024, 65536)
+_IPV6_CLIENTS = IPv6Address("2001:db8::")
+
+
+def to_ipv6(address: IPv4Address) -> IPv6Address:
+    """Return the /64 that stands for an IPv4 address when a workload is applied to IPv6."""
+    return _IPV6_CLIENTS + (int(address) << 64)
 
 
 class Client(NamedTuple):
@@ -32,16 +38,21 @@ class Rule:
     source_ports: Sequence[range] = ()
     destination_ports: Sequence[range] = ()
 
-    def match(self) -> str:
-        """Return the rule in OVN's syntax."""
-        terms = ["ip4"]
+    def match(self, ipv6: bool = False, protocol: str = "tcp") -> str:
+        """Return the rule in OVN's syntax, or its like for IPv6 or for "udp"."""
+        ip = "ip6" if ipv6 else "ip4"
+        terms = [ip]
         if self.sources:
-            prefixes = ", ".join(map(str, self.sources))
-            terms.append(
-                f"ip4.src == {{{prefixes}}}" if self.sources[1:] else f"ip4.src == {prefixes}"
+            prefixes = ", ".join(
+                f"{to_ipv6(prefix[0])}/{32 + prefix.prefixlen}" if ipv6 else str(prefix)
+                for prefix in self.sources
             )
-        terms.append("tcp")
-        for field, ranges in (("tcp.src", self.source_ports), ("tcp.dst", self.destination_ports)):
+            terms.append(
+                f"{ip}.src == {{{prefixes}}}" if self.sources[1:] else f"{ip}.src == {prefixes}"
+            )
+        terms.append(protocol)
+        for end, ranges in (("src", self.source_ports), ("dst", self.destination_ports)):
+            field = f"{protocol}.{end}"
             choices = [
                 f"{field} >= {r[0]} && {field} <= {r[-1]}" if r[1:] else f"{field} == {r[0]}"
                 for r in ranges
@@ -76,11 +87,19 @@ class Workload:
     seed: int
     rules: Sequence[Rule]  # With none, the port has no ACLs and no connection tracking.
 
-    def apply(self, sandbox: Sandbox, ports: Iterable[str], group: str | None = None) -> None:
+    def apply(
+        self,
+        sandbox: Sandbox,
+        ports: Iterable[str],
+        group: str | None = None,
+        *,
+        ipv6: bool = False,
+        protocol: str = "tcp",
+    ) -> None:
         """Put logical ports behind the rules, in a new group, and wait until that is in force."""
         if self.rules:
             with sandbox.load() as northbound:
-                matches = [rule.match() for rule in self.rules]
+                matches = [rule.match(ipv6, protocol) for rule in self.rules]
                 northbound.security_group(group or f"pg_{self.name}", ports, matches)
         sandbox.sync()
 

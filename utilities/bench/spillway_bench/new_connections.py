@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The load of short connections, for the benchmarks of their cost and of their rate."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import clients, rig, scene
+from .conngen import Job
+from .results import Case
+from .settings import Settings
+
+# OVS frees flushed connections in the background, which must not count as the job's CPU time.
+_FLUSH_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Load:
+    case: Case
+    rig: rig.Rig
+    settings: Settings
+    tuples: range  # A share for warming up, and a fresh one for each repeat.
+
+    def warm_up(self) -> None:
+        """Fill the flow caches and fault memory in.  Then empty the table, stock's best case."""
+        self.rig.play(self.job(self.settings.repeats))
+        if not self.settings.background:
+            self.rig.flush_sessions()
+            time.sleep(_FLUSH_SECONDS)
+
+    def job(self, share: int) -> Job:
+        count = self.settings.connections
+        tuples = self.tuples[share * count :][:count]
+        return Job("connect", tuples, count, self.settings.duration, self.settings.window)
+
+
+@contextlib.contextmanager
+def loads(settings: Settings, workload: str) -> Iterator[list[Load]]:
+    """Start the rigs, and give the loads to measure on them.
+
+    With the firewall's clients spread over all rules, nearly every one takes an upcall, on a
+    frontend as on stock.  Frontends that share a core cannot keep a backend busy then, so Spillway
+    gets a few client networks, and stock is measured both ways.
+    """
+    count = settings.connections * (settings.repeats + 1)
+    narrowed = workload == "firewall" and settings.client_networks
+    n_spread = 0 if narrowed and "stock" not in settings.systems else count
+    with scene.set_up(settings, workload, n_spread + settings.background) as stage:
+        spread, background = stage.clients[:n_spread], stage.clients[n_spread:]
+        choices = {"": spread}
+        if narrowed:
+            few = clients.narrow(stage.workload, settings.client_networks).clients(count)
+            choices = {
+                ", all clients": spread,
+                f", {settings.client_networks} client networks": stage.tuples.add(few),
+            }
+        with rig.build_all(stage) as rigs:
+            if background:
+                for each in rigs:
+                    with each.turn():
+                        each.establish(background)
+            yield [
+                Load(Case(workload, each.system, each.label + suffix), each, settings, tuples)
+                for each in rigs
+                for suffix, tuples in choices.items()
+                if not (narrowed and each.system == "spillway" and tuples is spread)
+            ]
