@@ -7,6 +7,7 @@
  * shares its core with every chassis but the measured one.  It ends with its
  * standard input, so it cannot outlive the harness. */
 
+#include <err.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -181,8 +182,8 @@ main(int argc, char *argv[])
 {
     int n_eal_args = rte_eal_init(argc, argv);
     if (n_eal_args < 0) {
-        rte_exit(EXIT_FAILURE, "cannot initialize DPDK: %s\n",
-                 rte_strerror(rte_errno));
+        errx(EXIT_FAILURE, "cannot initialize DPDK: %s",
+             rte_strerror(rte_errno));
     }
     parse_options(argc - n_eal_args, argv + n_eal_args, ports, &player);
     init_ports();

@@ -21,23 +21,23 @@
 static void
 usage(void)
 {
-    printf("\
-usage: spillway-conngen EAL-OPTION... -- OPTION...\n\
-Plays both ends of connections between a VM and its peers.  All other DPDK\n\
-ports form a learning switch.\n\
-\n\
-  --vm-port=NAME, --peer-port=NAME  the DPDK port of each end\n\
-  --vm-mac=MAC, --peer-mac=MAC      the Ethernet address of each end\n\
-  --vm-ip=ADDRESS                   the VM's IPv4 or IPv6 address\n\
-  --tuples=FILE                     peer addresses and ports, see tuples.h\n\
-  --measured=NAME                   send whole bursts here; repeatable\n\
-  --udp                             play UDP instead of TCP\n\
-  --outbound                        the VM opens the connections\n\
-  --payload=BYTES                   size of a request or reply (default %d)\n\
-\n\
-Prints a line of JSON once all links are up.  Then, for each input line\n\
-  connect|open|exchange FIRST N-TUPLES COUNT DURATION-MS WINDOW TIMEOUT-MS\n\
-plays that script and prints the outcome as a line of JSON.\n",
+    printf("usage: spillway-conngen EAL-OPTION... -- OPTION...\n"
+           "Plays both ends of connections between a VM and its peers.\n"
+           "All other DPDK ports form a learning switch.\n"
+           "\n"
+           "  --vm-port=NAME, --peer-port=NAME  DPDK port of each end\n"
+           "  --vm-mac=MAC, --peer-mac=MAC      Ethernet address of each end\n"
+           "  --vm-ip=ADDRESS  the VM's IPv4 or IPv6 address\n"
+           "  --tuples=FILE    peer addresses and ports, see tuples.h\n"
+           "  --measured=NAME  send whole bursts on this port; repeatable\n"
+           "  --udp            play UDP instead of TCP\n"
+           "  --outbound       the VM opens the connections\n"
+           "  --payload=BYTES  size of a request or reply (default %d)\n"
+           "\n"
+           "Prints a line of JSON once all links are up.  For each line\n"
+           "  SCRIPT FIRST N-TUPLES COUNT DURATION-MS WINDOW TIMEOUT-MS\n"
+           "of input, it plays SCRIPT (connect, open or exchange) and prints\n"
+           "the outcome as a line of JSON.\n",
            DEFAULT_PAYLOAD);
 }
 

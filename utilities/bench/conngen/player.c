@@ -52,7 +52,7 @@ payload_len(const struct player *player)
 static uint32_t
 seq_len(const struct player *player, uint8_t flags)
 {
-    return (flags & (RTE_TCP_SYN_FLAG | RTE_TCP_FIN_FLAG)
+    return ((flags & (RTE_TCP_SYN_FLAG | RTE_TCP_FIN_FLAG))
             ? 1 : payload_len(player));
 }
 
@@ -71,7 +71,7 @@ send_step(struct player *player, struct player_conn *conn)
         .payload_len = payload_len(player),
         .flags = flags,
         .seq = conn->next_seq[from],
-        .ack = flags & RTE_TCP_ACK_FLAG ? conn->next_seq[to] : 0,
+        .ack = (flags & RTE_TCP_ACK_FLAG) ? conn->next_seq[to] : 0,
     };
 
     conn->frame_len = frame_build(&spec, conn->frame);
@@ -93,8 +93,10 @@ start_next(struct player *player, struct player_conn *conn)
 {
     const struct player_job *job = &player->job;
 
+    /* The first window is played however late it is. */
     conn->in_flight = (player->stats.started < job->count
-                       && rte_rdtsc() < player->deadline);
+                       && (player->stats.started < job->window
+                           || rte_rdtsc() < player->deadline));
     if (!conn->in_flight) {
         return;
     }

@@ -50,8 +50,12 @@ class Meter:
         stats = self._chassis.appctl("dpif-netdev/pmd-stats-show")
         pmd = stats.partition("pmd thread")[2].partition("main thread")[0]
         counters = {name: int(n) for name, n in re.findall(r"(?m)^ +(.+?): (\d+)", pmd)}
-        pmd_seconds = int((self._thread / "schedstat").read_text().split()[0]) / 1e9
-        all_seconds = sum(daemon.cpu_seconds() for daemon in self._chassis.daemons)
+        seconds = {
+            task: int((task / "schedstat").read_text().split()[0]) / 1e9
+            for daemon in self._chassis.daemons
+            for task in Path(f"/proc/{daemon.pid}/task").iterdir()
+        }
+        pmd_seconds = seconds.pop(self._thread)
         minor_faults = (self._thread / "stat").read_text().rpartition(") ")[2].split()[7]
         return Usage(
             busy_cycles=counters["processing cycles"],
@@ -60,7 +64,7 @@ class Meter:
             upcalls=counters["miss with success upcall"] + counters["miss with failed upcall"],
             page_faults=int(minor_faults),
             pmd_seconds=pmd_seconds,
-            other_seconds=all_seconds - pmd_seconds,
+            other_seconds=sum(seconds.values()),
             wall_seconds=time.monotonic(),
         )
 

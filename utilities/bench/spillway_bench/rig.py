@@ -132,6 +132,8 @@ class Rig:
             usage = self.meter.usage() - before
         if self._offloaded and self.offload_state()["ports"].get(PORT, {}).get("role") != "backend":
             raise BenchError(f"{PORT} did not stay offloaded")
+        if usage.packets < outcome.completed:
+            raise BenchError(f"the connections bypassed {self.measured.name}, the {self.label}")
         return outcome, usage
 
     def flush_sessions(self) -> None:
