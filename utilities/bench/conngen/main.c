@@ -113,7 +113,7 @@ run_job(const struct player_job *job)
     player_start(&player, job);
     while (player_in_flight(&player)) {
         if (!poll_ports() && !(timing && transit.entered_at)) {
-            usleep(NAP_US);
+            rte_delay_us_sleep(NAP_US);
         }
         player_expire(&player);
     }

@@ -30,8 +30,10 @@ tuples_load(struct tuples *tuples, const char *file_name)
     tuples->n = size / sizeof(struct tuple);
     tuples->array = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE,
                          fd, 0);
-    tuples->seq_used = calloc(tuples->n, sizeof *tuples->seq_used);
-    if (tuples->array == MAP_FAILED || !tuples->seq_used) {
+    tuples->seq_used = mmap(NULL, tuples->n * sizeof *tuples->seq_used,
+                            PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (tuples->array == MAP_FAILED || tuples->seq_used == MAP_FAILED) {
         err(EXIT_FAILURE, "%s", file_name);
     }
     close(fd);
