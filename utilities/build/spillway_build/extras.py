@@ -37,18 +37,16 @@ def build_unit_tests(cache: Cache, stack: Stack) -> None:
 
     def build(job: Job) -> None:
         compiler = shlex.split(plain.expand("$(COMPILE) -Werror"))
-        libraries = shlex.split(plain.expand("$(SSL_LIBS) $(CAPNG_LDADD) $(LIBS)"))
+        libraries = shlex.split(
+            plain.expand("$(LDFLAGS) lib/.libs/libopenvswitch.a $(SSL_LIBS) $(CAPNG_LDADD) $(LIBS)")
+        )
         objects = output / "objects"
         objects.mkdir(parents=True, exist_ok=True)
         for source in sorted(tests.glob("*.c")):
             # Compiling apart from linking lets ccache skip the tests that did not change.
             obj = objects / f"{source.stem}.o"
             job.run(*compiler, "-c", source, "-o", obj, cwd=plain.path)
-            job.run(
-                *(*compiler, LDFLAGS, obj, "lib/.libs/libopenvswitch.a", *libraries),
-                *("-o", output / source.stem),
-                cwd=plain.path,
-            )
+            job.run(*compiler, obj, *libraries, "-o", output / source.stem, cwd=plain.path)
         remove(objects)
 
     key = digest(stack.ovs_key, digest_files(tests, tests.glob("*.[ch]")))
@@ -61,10 +59,8 @@ def build_conngen(cache: Cache, toolchain: Toolchain) -> None:
 
     def build(job: Job) -> None:
         program.parent.mkdir(exist_ok=True)
-        job.run(
-            *(*CC.split(), *flags, LDFLAGS, *sorted(sources.glob("*.c"))),
-            *(*toolchain.dpdk_libs, "-lm", "-o", program),
-        )
+        files = sorted(sources.glob("*.c"))
+        job.run(*CC.split(), *flags, LDFLAGS, *files, *toolchain.dpdk_libs, "-lm", "-o", program)
 
     key = digest(toolchain.key, flags, digest_files(sources, sources.glob("*.[ch]")))
     cache.step("conngen", key, build, program)
