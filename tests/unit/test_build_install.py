@@ -14,34 +14,36 @@ from spillway_sandbox.stacks import cache_directory
 # Runs in namespaces of its own, which hide the checkout and the cache, and end the daemons.
 SCRIPT = """
 set -e
+export PATH  # The shell's default.  Upstream's scripts extend it, but do not export it.
 prefix=$1
 mount -t tmpfs none "$2"
 mount -t tmpfs none "$3"
 mount -t tmpfs none /run
 ctl=$prefix/share/openvswitch/scripts/ovs-ctl
-vsctl="$prefix/bin/ovs-vsctl --timeout=120"
+vsctl="env -i $prefix/bin/ovs-vsctl --timeout=120"
 
 $ctl start --system-id=hv1 --no-ovs-vswitchd --no-record-hostname
 $vsctl --no-wait set Open_vSwitch . other_config:dpdk-init=true \
     other_config:dpdk-extra="--legacy-mem --no-huge -m 512 --no-pci --no-shconf"
-$prefix/sbin/ovs-vswitchd --pidfile --log-file --detach
+env -i $prefix/sbin/ovs-vswitchd --pidfile --log-file --detach
 $vsctl wait-until Open_vSwitch . dpdk_initialized=true
 $vsctl add-br br0 -- set Bridge br0 datapath_type=netdev \
-    -- add-port br0 memif -- set Interface memif type=dpdk options:dpdk-devargs=net_memif0
+    -- add-port br0 memif -- set Interface memif type=dpdk \
+    options:dpdk-devargs=net_memif0,role=server
 echo "driver: $($vsctl get Interface memif status:driver_name)"
 echo "types: $($vsctl get Open_vSwitch . iface_types)"
 
 $prefix/share/ovn/scripts/ovn-ctl start_northd
-$prefix/bin/ovn-nbctl --timeout=120 --wait=sb ls-add net1
-$prefix/bin/ovn-sbctl list Datapath_Binding
+env -i $prefix/bin/ovn-nbctl --timeout=120 --wait=sb ls-add net1
+env -i $prefix/bin/ovn-sbctl list Datapath_Binding
 
 $vsctl set Open_vSwitch . external_ids:ovn-remote=unix:$prefix/var/run/ovn/ovnsb_db.sock \
     external_ids:ovn-encap-type=geneve external_ids:ovn-encap-ip=192.0.2.1 \
     external_ids:ovn-bridge-datapath-type=netdev
 $prefix/share/ovn/scripts/ovn-ctl start_controller
-$prefix/bin/ovn-sbctl --timeout=120 wait-until Chassis hv1
+env -i $prefix/bin/ovn-sbctl --timeout=120 wait-until Chassis hv1
 
-$prefix/bin/spillway-sandbox --help
+env -i $prefix/bin/spillway-sandbox --help
 """
 
 
