@@ -26,9 +26,8 @@ def _build_spillway(cache: Cache) -> Stack:
 
 def _build_all(cache: Cache) -> None:
     _build_stock(cache)
-    stack = _build_spillway(cache)
-    extras.build_unit_tests(cache, stack)
-    extras.build_conngen(cache, stack.ovs.toolchain)
+    extras.build_conngen(cache, toolchain.prepare(cache))
+    extras.build_unit_tests(cache, _build_spillway(cache))
 
 
 def _install(cache: Cache, prefix: Path) -> None:
