@@ -1,3 +1,32 @@
 # SPDX-License-Identifier: Apache-2.0
 #
 # Included by OVN's Makefile.am, which sees this directory as spillway/.
+
+# OVN's schemas and their documentation, with our tables merged in.
+OVN_NB_SCHEMA = spillway/ovn-nb.ovsschema
+OVN_NB_XML = spillway/ovn-nb.xml
+OVN_SB_SCHEMA = spillway/ovn-sb.ovsschema
+OVN_SB_XML = spillway/ovn-sb.xml
+CLEANFILES += $(OVN_NB_SCHEMA) $(OVN_NB_XML) $(OVN_SB_SCHEMA) $(OVN_SB_XML)
+EXTRA_DIST += \
+	spillway/schema/merge.py \
+	spillway/schema/nb.json \
+	spillway/schema/nb.xml \
+	spillway/schema/sb.json \
+	spillway/schema/sb.xml
+
+spillway_merge = $(MKDIR_P) $(@D) && $(PYTHON3) $^ > $@.tmp && mv $@.tmp $@
+$(OVN_NB_SCHEMA): spillway/schema/merge.py ovn-nb.ovsschema spillway/schema/nb.json
+	$(AM_V_GEN)$(spillway_merge)
+$(OVN_NB_XML): spillway/schema/merge.py ovn-nb.xml spillway/schema/nb.xml
+	$(AM_V_GEN)$(spillway_merge)
+$(OVN_SB_SCHEMA): spillway/schema/merge.py ovn-sb.ovsschema spillway/schema/sb.json
+	$(AM_V_GEN)$(spillway_merge)
+$(OVN_SB_XML): spillway/schema/merge.py ovn-sb.xml spillway/schema/sb.xml
+	$(AM_V_GEN)$(spillway_merge)
+
+lib_libovn_la_SOURCES += \
+	spillway/lib/offload.c \
+	spillway/lib/offload.h \
+	spillway/lib/pin.c \
+	spillway/lib/pin.h
