@@ -30,3 +30,33 @@ lib_libovn_la_SOURCES += \
 	spillway/lib/offload.h \
 	spillway/lib/pin.c \
 	spillway/lib/pin.h
+
+northd_ovn_northd_SOURCES += \
+	spillway/northd/acl.c \
+	spillway/northd/acl.h \
+	spillway/northd/en-offload.c \
+	spillway/northd/en-offload.h \
+	spillway/northd/goal.c \
+	spillway/northd/goal.h \
+	spillway/northd/placement.c \
+	spillway/northd/placement.h \
+	spillway/northd/port.c \
+	spillway/northd/port.h \
+	spillway/northd/stage.c \
+	spillway/northd/stage.h \
+	spillway/northd/switch.c \
+	spillway/northd/switch.h \
+	spillway/northd/tables.c \
+	spillway/northd/tables.h
+
+utilities_ovn_nbctl_SOURCES += \
+	spillway/nbctl/commands.h \
+	spillway/nbctl/nbctl.c \
+	spillway/nbctl/nbctl.h \
+	spillway/nbctl/policy.c \
+	spillway/nbctl/pool.c \
+	spillway/nbctl/wait.c
+EXTRA_DIST += spillway/nbctl/commands.xml
+utilities/ovn-nbctl.8: spillway/nbctl/commands.xml
+
+include spillway/controller/automake.mk
