@@ -50,7 +50,7 @@ class Build:
     def make(self, job: Job, *args: str) -> None:
         strict = " ".join(f"../{self.source.path.name}/{name}" for name in self.source.strict)
         job.run(
-            *("make", JOBS, "--no-print-directory", f"prefix={self.prefix}"),
+            *("make", JOBS, "--keep-going", "--no-print-directory", f"prefix={self.prefix}"),
             f"CFLAGS={self.toolchain.cflags} $(if $(filter {strict},$<),-Werror)",
             *_LEAN,
             *self.variables,

@@ -1,0 +1,363 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+/* Translates remote_fe for frontends.
+ *
+ * A frontend runs OVN's own flows for the port's ACLs, and knows nothing of
+ * what they mean.  It only stands in for ct(), and watches whether the packet
+ * comes out at the other end and what was committed on the way.  When the
+ * state is unknown, it does that for each likely state. */
+
+#include <config.h>
+
+#include "netlink.h"
+#include "nx-match.h"
+#include "openvswitch/ofp-actions.h"
+#include "spillway/offload/compose.h"
+#include "spillway/offload/protocol.h"
+#include "spillway/session/record.h"
+#include "spillway/session/session.h"
+
+/* One run through the ACLs. */
+struct evaluation {
+    /* The session.  Commits change the mark and the label. */
+    uint8_t result;
+    uint32_t mark;
+    ovs_u128 label;
+
+    bool tracked;               /* The flows asked for the state. */
+    bool committed;
+    bool marked;                /* A commit set the mark or the label. */
+    bool changed;               /* And to something new. */
+    bool passed;
+    bool failed;                /* They need what a frontend cannot do. */
+    bool has_effects;           /* They log, sample or reject. */
+};
+
+/* Stands in for ct() during an evaluation. */
+void
+offload_xlate_ct(const struct xlate_ext *ext,
+                 const struct ofpact_conntrack *ct)
+{
+    struct evaluation *e = ext->offload->evaluation;
+    struct flow *flow = &ext->xin->flow;
+    const struct ofpact *a;
+
+    flow->ct_mark = e->mark;
+    flow->ct_label = e->label;
+    OFPACT_FOR_EACH (a, ct->actions, ofpact_ct_get_action_len(ct)) {
+        if (a->type == OFPACT_SET_FIELD) {
+            const struct ofpact_set_field *sf = ofpact_get_SET_FIELD(a);
+
+            mf_set_flow_value_masked(sf->field, sf->value,
+                                     ofpact_set_field_mask(sf), flow);
+            e->marked = true;
+        } else if (a->type == OFPACT_REG_MOVE) {
+            const struct ofpact_reg_move *move = ofpact_get_REG_MOVE(a);
+
+            mf_subfield_copy(&move->src, &move->dst, flow, NULL);
+            e->marked = true;
+        } else if (a->type != OFPACT_NAT
+                   || ofpact_get_NAT(a)->range_af != AF_UNSPEC) {
+            e->failed = true;
+        }
+    }
+    e->changed |= (flow->ct_mark != e->mark
+                   || !ovs_u128_equals(flow->ct_label, e->label));
+    e->mark = flow->ct_mark;
+    e->label = flow->ct_label;
+    e->committed |= ct->flags & NX_CT_F_COMMIT;
+
+    if (ct->recirc_table != NX_CT_RECIRC_NONE && !e->failed) {
+        e->tracked = true;
+        flow->ct_state = session_state_to_ct_state(e->result);
+        xlate_ext_report(ext, "takes its result from the backend's session");
+        xlate_ext_resubmit(ext, ct->recirc_table);
+    }
+    flow_clear_conntrack(flow);
+}
+
+/* Returns true if any of 'actions' would carry on outside the evaluation. */
+static bool
+recirculates(const struct nlattr *actions, size_t len)
+{
+    const struct nlattr *a;
+    size_t left;
+
+    NL_ATTR_FOR_EACH_UNSAFE (a, left, actions, len) {
+        if (a->nla_type == OVS_ACTION_ATTR_RECIRC
+            || (a->nla_type == OVS_ACTION_ATTR_CLONE
+                && recirculates(nl_attr_get(a), nl_attr_get_size(a)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Runs the ACLs for a session with 'result'.  Leaves their side effects in the
+ * datapath actions, as a clone so that they cannot change the packet. */
+static struct evaluation
+evaluate(const struct composer *c, uint8_t result, enum compose_mode mode)
+{
+    struct evaluation e = { .result = result };
+    size_t start = nl_msg_start_nested(c->odp, OVS_ACTION_ATTR_CLONE);
+    size_t effects = c->odp->size;
+
+    if (result & SESSION_LABELLED) {
+        e.mark = c->mark;
+        e.label = c->label;
+    } else if (result & SESSION_BLOCKED) {
+        e.mark = SESSION_MARK_BLOCKED;
+    }
+
+    c->ext->offload->evaluation = &e;
+    compose_nested(c, c->rest, c->rest_len, mode);
+    c->ext->offload->evaluation = NULL;
+
+    if (e.failed || recirculates(ofpbuf_at(c->odp, effects, 0),
+                                 c->odp->size - effects)) {
+        xlate_ext_report(c->ext, "needs address translation; dropping");
+        e.passed = e.committed = false;
+        nl_msg_reset_size(c->odp, effects);
+    }
+    e.has_effects = !nl_msg_end_non_empty_nested(c->odp, start);
+    return e;
+}
+
+/* Returns true if the ACLs do 'pass', or drop, a packet with 'result' and leave
+ * it at that. */
+static bool
+only_decides(const struct composer *c, uint8_t result, bool pass)
+{
+    size_t start = c->odp->size;
+    struct evaluation e = evaluate(c, result, COMPOSE_DRY);
+
+    nl_msg_reset_size(c->odp, start);
+    return e.passed == pass && !e.has_effects && !e.changed;
+}
+
+static uint8_t
+pre_action(const struct composer *c, const struct evaluation *new)
+{
+    uint8_t pre = 0;
+
+    /* A fragment's fate depends on when its datagram becomes whole. */
+    if (c->flow->nw_frag & FLOW_NW_FRAG_ANY) {
+        return 0;
+    }
+
+    if (!new->has_effects && !new->changed) {
+        pre = (new->passed ? (new->committed ? PRE_NEW_OPEN : PRE_NEW_PASS)
+               : new->committed ? 0 : PRE_NEW_DROP);
+    }
+    if (only_decides(c, SESSION_ESTABLISHED, true)) {
+        pre |= PRE_ESTABLISHED_PASS;
+    }
+    if (only_decides(c, SESSION_REPLY, true)) {
+        pre |= PRE_REPLY_PASS;
+    }
+    if (only_decides(c, SESSION_INVALID, false)) {
+        pre |= PRE_INVALID_DROP;
+    }
+    return pre;
+}
+
+static enum port_counter
+counter_for(const struct composer *c)
+{
+    return c->word & WIRE_OUTBOUND ? PORT_FRONTEND_OUT : PORT_FRONTEND_IN;
+}
+
+static void
+compose_forward(const struct composer *c, struct odp_remote_fe *params)
+{
+    const struct remote_fe_member *backend;
+
+    backend = compose_find_member(c, MEMBER_BACKEND);
+    if (backend) {
+        size_t start;
+
+        params->op = ODP_REMOTE_FE_FORWARD;
+        start = compose_start(c, params);
+        compose_member(c, backend, COMPOSE_REAL);
+        compose_end(c, start);
+    }
+}
+
+static void
+hand_back(const struct composer *c, enum wire_kind kind, uint8_t data,
+          const struct evaluation *e)
+{
+    struct odp_remote_fe params = {
+        .counter = counter_for(c),
+        .word = wire_word(kind, data),
+        .keep = WIRE_JOURNEY_MASK,
+    };
+
+    if (kind == WIRE_VERDICT && data & SESSION_LABEL) {
+        params.context.mark = e->mark;
+        put_32aligned_u128(&params.context.label, e->label);
+    }
+    compose_forward(c, &params);
+}
+
+/* Returns how many tunnels 'actions' send the packet into, or a large number
+ * if they do anything else but change its headers. */
+static int
+count_tunnels(const struct nlattr *actions, size_t len)
+{
+    enum { OTHER = 2 };
+    const struct nlattr *a;
+    size_t left;
+    int n = 0;
+
+    NL_ATTR_FOR_EACH_UNSAFE (a, left, actions, len) {
+        if (a->nla_type == OVS_ACTION_ATTR_TUNNEL_PUSH) {
+            return n + 1;       /* The rest is the underlay's. */
+        } else if (a->nla_type == OVS_ACTION_ATTR_REMOTE_FE) {
+            n++;
+        } else if (a->nla_type == OVS_ACTION_ATTR_CLONE) {
+            n += count_tunnels(nl_attr_get(a), nl_attr_get_size(a));
+        } else if (a->nla_type != OVS_ACTION_ATTR_SET
+                   && a->nla_type != OVS_ACTION_ATTR_SET_MASKED) {
+            return OTHER;
+        }
+    }
+    return n;
+}
+
+/* Sends an outbound packet straight to its destination, if all that the rest
+ * of the pipeline does is put it in a tunnel.  Anything else may depend on the
+ * chassis (a meter, a local port, a provider network, ovn-controller) and is
+ * left to the backend. */
+static bool
+try_direct(const struct composer *c)
+{
+    struct ofpact_resubmit resubmit = {
+        .in_port = OFPP_IN_PORT,
+        .table_id = c->rf.direct_table,
+    };
+    size_t start = c->odp->size;
+    int n_tunnels;
+
+    c->masks->dl_dst.ea[0] |= 1;
+    if (!c->rf.direct_table || !is_ip_any(c->flow)
+        || eth_addr_is_multicast(c->flow->dl_dst)) {
+        return false;
+    }
+
+    ofpact_init(&resubmit.ofpact, OFPACT_RESUBMIT, sizeof resubmit);
+    compose_nested(c, &resubmit, sizeof resubmit, COMPOSE_DRY);
+    n_tunnels = count_tunnels(ofpbuf_at(c->odp, start, 0),
+                              c->odp->size - start);
+    nl_msg_reset_size(c->odp, start);
+    if (n_tunnels != 1) {
+        return false;
+    }
+
+    struct odp_remote_fe params = {
+        .op = ODP_REMOTE_FE_COUNT,
+        .counter = counter_for(c),
+    };
+
+    xlate_ext_report(c->ext, "allowed; forwarding from here:");
+    start = compose_start(c, &params);
+    compose_then(c, &resubmit, sizeof resubmit, COMPOSE_REAL);
+    compose_end(c, start);
+    return true;
+}
+
+/* Returns what the backend has to do to the session. */
+static uint8_t
+request_for(const struct evaluation *e)
+{
+    bool found = e->result & SESSION_FOUND;
+
+    if (!e->committed || (found && !e->changed)) {
+        return 0;
+    }
+    return (SESSION_OPEN | (found ? 0 : SESSION_UPDATE)
+            | (!e->marked ? 0
+               : !session_mark_is_plain(e->mark, e->label)
+                 || e->result & SESSION_LABELLED ? SESSION_LABEL
+               : e->mark ? SESSION_BLOCK : SESSION_UNBLOCK));
+}
+
+static void
+conclude(const struct composer *c, const struct evaluation *e)
+{
+    uint8_t request = request_for(e);
+
+    if (!e->passed && !request) {
+        xlate_ext_report(c->ext, "denied");
+        compose_count(c, counter_for(c));
+    } else if (request || !(c->word & WIRE_OUTBOUND) || !try_direct(c)) {
+        xlate_ext_report(c->ext, "sending the verdict to the backend");
+        hand_back(c, WIRE_VERDICT, request | (e->passed ? VERDICT_PASS : 0),
+                  e);
+    }
+}
+
+void
+frontend_evaluate(struct composer *c)
+{
+    bool from_backend = compose_is_from_member(c);
+    struct evaluation e = { .has_effects = false };
+
+    compose_receive(c);
+    xlate_ext_commit(c->ext);
+
+    enum wire_kind kind = wire_kind(c->word);
+    size_t start = c->odp->size;
+
+    if (c->ext->offload->evaluation) {
+        xlate_ext_report(c->ext, "already evaluating; dropping");
+    } else if (kind == WIRE_PROBE) {
+        compose_answer(c, ODP_F_FRONTEND,
+                       (from_backend ? NULL
+                                     : compose_find_member(c, MEMBER_BACKEND)));
+    } else if (kind == WIRE_STATE && from_backend) {
+        c->masks->pkt_mark |= WIRE_DATA_MASK;
+        if (wire_data(c->word) & SESSION_LABELLED) {
+            c->masks->ct_mark = UINT32_MAX;
+            c->masks->ct_label = OVS_U128_MAX;
+        }
+        e = evaluate(c, wire_data(c->word), COMPOSE_REAL);
+        conclude(c, &e);
+    } else if (kind == WIRE_QUERY
+               && (from_backend || !(c->word & (WIRE_OUTBOUND | WIRE_FLAG)))) {
+        e = evaluate(c, SESSION_NEW, COMPOSE_REAL);
+        if (e.tracked) {
+            nl_msg_reset_size(c->odp, start);
+            xlate_ext_report(c->ext, "sending a pre-action to the backend");
+            hand_back(c, WIRE_PRE_ACTION, pre_action(c, &e), &e);
+            e.has_effects = false;
+        } else {
+            conclude(c, &e);
+        }
+    } else {
+        xlate_ext_report(c->ext, "not the sender's to say; dropping");
+        compose_count(c, PORT_FORBIDDEN);
+    }
+
+    /* What goes to ovn-controller takes all the registers along. */
+    compose_receive_done(c, e.has_effects);
+}
+
+/* Marks the end of the ACLs.  A packet that gets here outside an evaluation is
+ * a reject that ovn-controller made, which the backend sends on. */
+void
+frontend_verdict(struct composer *c)
+{
+    struct evaluation *e = c->ext->offload->evaluation;
+
+    if (e) {
+        e->passed = true;
+    } else {
+        struct odp_remote_fe params = {
+            .word = (wire_word(WIRE_VERDICT, VERDICT_PASS | VERDICT_GENERATED)
+                     | compose_journey(c)),
+        };
+
+        compose_forward(c, &params);
+    }
+}

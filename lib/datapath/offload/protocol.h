@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+#ifndef SPILLWAY_PROTOCOL_H
+#define SPILLWAY_PROTOCOL_H 1
+
+/* What a backend and its frontends tell each other about a packet, in either
+ * direction.  These are the data bits of the word in wire.h.
+ *
+ *     QUERY ------> frontend --PRE_ACTION--> backend ---> on its way
+ *                       |                       |
+ *                       | needs no state        | the pre-action says "ask"
+ *                       v                       v
+ *     backend <------VERDICT---- frontend <---STATE---- a port's own packets
+ *
+ * A STATE's data is a result from session.h. */
+
+/* WIRE_PRE_ACTION.  Each part is 0, for "ask", unless the port's ACLs would do
+ * exactly what it says and nothing more, such as log or reject.  The backend
+ * also asks about any state not listed, and about blocked or labelled
+ * sessions. */
+#define PRE_NEW_MASK         0x03
+#define PRE_NEW_DROP         0x01
+#define PRE_NEW_PASS         0x02
+#define PRE_NEW_OPEN         0x03   /* Open a session and pass. */
+#define PRE_ESTABLISHED_PASS 0x04
+#define PRE_REPLY_PASS       0x08
+#define PRE_INVALID_DROP     0x10
+
+/* WIRE_VERDICT. */
+#define VERDICT_REQUEST_MASK 0x1f   /* A request from session.h, or 0. */
+#define VERDICT_PASS         0x20
+#define VERDICT_GENERATED    0x40   /* The ACLs made it: a reject. */
+
+#endif /* spillway/offload/protocol.h */

@@ -1,0 +1,439 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+/* The packet path of the session part. */
+
+#include <config.h>
+#include "spillway/session/zone.h"
+
+#include "conntrack-tp.h"
+#include "spillway/settings.h"
+
+/* What all the packets of a batch share. */
+struct tracker {
+    struct session_zone *zone;
+    struct session_table *table;
+    struct session_journal *journal;
+    ovs_be16 dl_type;
+    bool seq_chk;
+    long long now;
+    uint32_t tick;
+
+    int room;
+    int n_added;                /* Less those removed. */
+    int n_refused;
+};
+
+/* A packet's question to the table. */
+struct lookup {
+    struct session_key key;
+    bool valid;
+    bool reversed;              /* 'key' is the packet's the other way round. */
+    bool related;               /* It is that of the packet in an ICMP error. */
+};
+
+uint8_t
+session_state_to_ct_state(enum session_state state)
+{
+    static const uint8_t ct_states[SESSION_STATE_MASK + 1] = {
+        [SESSION_NEW] = CS_NEW,
+        [SESSION_ESTABLISHED] = CS_ESTABLISHED,
+        [SESSION_REPLY] = CS_ESTABLISHED | CS_REPLY_DIR,
+        [SESSION_RELATED] = CS_RELATED,
+        [SESSION_RELATED_REPLY] = CS_RELATED | CS_REPLY_DIR,
+    };
+    uint8_t ct_state = ct_states[state & SESSION_STATE_MASK];
+
+    return CS_TRACKED | (ct_state ? ct_state : CS_INVALID);
+}
+
+/* Returns the result for a packet that has been through stock conntrack. */
+static uint8_t
+result_from_metadata(struct pkt_metadata *md)
+{
+    bool reply = md->ct_state & CS_REPLY_DIR;
+    uint8_t result = (md->ct_state & CS_INVALID ? SESSION_INVALID
+                      : md->ct_state & CS_NEW ? SESSION_NEW
+                      : md->ct_state & CS_RELATED ? SESSION_RELATED + reply
+                      : SESSION_ESTABLISHED + reply);
+
+    result |= md->conn ? SESSION_FOUND : 0;
+    result |= md->ct_mark & SESSION_MARK_BLOCKED ? SESSION_BLOCKED : 0;
+    if (!session_mark_is_plain(md->ct_mark, md->ct_label)) {
+        result |= SESSION_LABELLED;
+    }
+    conntrack_clear(CONTAINER_OF(md, struct dp_packet, md));
+    return result;
+}
+
+/* The arguments with which stock conntrack carries out a request. */
+struct commit {
+    const uint32_t *setmark;
+    const struct ovs_key_ct_labels *setlabel;
+    uint32_t mark[2];
+    struct ovs_key_ct_labels label[2];
+};
+
+static void
+commit_init(struct commit *commit, uint8_t request,
+            const struct pkt_metadata *md)
+{
+    memset(commit, 0, sizeof *commit);
+    if (request & (SESSION_BLOCK | SESSION_UNBLOCK | SESSION_LABEL)) {
+        commit->setmark = commit->mark;
+        commit->setlabel = commit->label;
+        commit->mark[1] = UINT32_MAX;
+        memset(&commit->label[1], 0xff, sizeof commit->label[1]);
+    }
+    if (request & SESSION_LABEL) {
+        commit->mark[0] = md->ct_mark;
+        memcpy(&commit->label[0], &md->ct_label, sizeof md->ct_label);
+    } else if (request & SESSION_BLOCK) {
+        commit->mark[0] = SESSION_MARK_BLOCKED;
+    }
+}
+
+static uint8_t
+track_in_conntrack(uint16_t zone, struct dp_packet *packet, ovs_be16 dl_type,
+                   uint8_t request, long long now)
+{
+    struct dp_packet_batch batch;
+    struct commit commit;
+
+    commit_init(&commit, request, &packet->md);
+    conntrack_clear(packet);
+    dp_packet_batch_init_packet(&batch, packet);
+    conntrack_process(session_conntrack, &batch, dl_type, false,
+                      request & SESSION_OPEN, zone, commit.setmark,
+                      commit.setlabel, NULL, NULL, now, DEFAULT_TP_ID);
+    return result_from_metadata(&packet->md);
+}
+
+/* Does what session_track() does for fragments, which stock conntrack holds
+ * until their datagram is whole.  So 'batch' may come back with fewer or other
+ * packets.  Returns true if there may be more: call again with an empty batch
+ * to get them. */
+bool
+session_track_fragments(uint16_t zone, struct dp_packet_batch *batch,
+                        ovs_be16 dl_type, uint8_t request, uint8_t results[],
+                        long long now)
+{
+    static const struct pkt_metadata no_md;
+    struct dp_packet *packet;
+    struct commit commit;
+    size_t i, n;
+
+    commit_init(&commit, request,
+                batch->count ? &batch->packets[0]->md : &no_md);
+    DP_PACKET_BATCH_FOR_EACH (j, packet, batch) {
+        conntrack_clear(packet);
+        packet->md.ct_zone = zone;
+    }
+    conntrack_execute(session_conntrack, batch, dl_type, false,
+                      request & SESSION_OPEN, zone, commit.setmark,
+                      commit.setlabel, NULL, NULL, now, DEFAULT_TP_ID);
+
+    /* Fragments that timed out come back untracked, in anyone's batch. */
+    n = dp_packet_batch_size(batch);
+    DP_PACKET_BATCH_REFILL_FOR_EACH (i, n, packet, batch) {
+        if (packet->md.ct_state & CS_TRACKED && packet->md.ct_zone == zone) {
+            results[batch->count] = result_from_metadata(&packet->md);
+            dp_packet_batch_refill(batch, packet, i);
+        } else {
+            dp_packet_delete(packet);
+        }
+    }
+    return n == NETDEV_MAX_BURST;
+}
+
+static void
+tracker_init(struct tracker *t, struct session_zone *zone, ovs_be16 dl_type,
+             long long now)
+{
+    t->zone = zone;
+    t->table = session_zone_table(zone, dl_type);
+    t->journal = ovsrcu_get(struct session_journal *, &zone->journal);
+    t->dl_type = dl_type;
+    t->seq_chk = conntrack_get_tcp_seq_chk(session_conntrack);
+    t->now = now;
+    t->tick = session_ticks(now);
+    t->room = session_zone_room(zone);
+    t->n_added = t->n_refused = 0;
+}
+
+/* Returns stock's timeout in seconds, except where a shorter one is safe. */
+static inline unsigned int
+timeout_seconds(enum ct_timeout timeout)
+{
+    return (timeout == CT_TM_TCP_FIRST_PACKET || timeout == CT_TM_TCP_OPENING
+            ? spillway_setting(SETTING_HALF_OPEN_TIMEOUT)
+            : timeout == CT_TM_TCP_CLOSED
+            ? spillway_setting(SETTING_CLOSED_TIMEOUT)
+            : timeout_policy_default(timeout));
+}
+
+static inline void
+set_timeout(const struct tracker *t, struct session *session,
+            enum ct_timeout timeout)
+{
+    session->expires = t->tick + (timeout_seconds(timeout)
+                                  * (1000 / SESSION_TICK_MSEC));
+}
+
+static inline enum ct_timeout
+datagram_timeout(const struct session *session)
+{
+    bool replied = session->peer[1].state;
+
+    return (session->proto == IPPROTO_ICMP || session->proto == IPPROTO_ICMPV6
+            ? (replied ? CT_TM_ICMP_REPLY : CT_TM_ICMP_FIRST)
+            : (replied ? CT_TM_OTHER_BIDIR : CT_TM_OTHER_FIRST));
+}
+
+static inline enum ct_update_res
+update_session(const struct tracker *t, struct session *session,
+               struct dp_packet *packet, bool reply)
+{
+    enum ct_timeout timeout = N_CT_TM;
+    enum ct_update_res res;
+
+    if (OVS_LIKELY(session->proto == IPPROTO_TCP)) {
+        res = tcp_peers_update(&session->peer[reply], &session->peer[!reply],
+                               packet, t->seq_chk, &timeout);
+    } else {
+        session->peer[1].state |= reply;
+        timeout = datagram_timeout(session);
+        res = session->peer[1].state ? CT_UPDATE_VALID : CT_UPDATE_VALID_NEW;
+    }
+
+    if (timeout != N_CT_TM) {
+        set_timeout(t, session, timeout);
+    }
+    return res;
+}
+
+static inline bool
+may_open(const struct lookup *lookup, struct dp_packet *packet)
+{
+    uint8_t proto = lookup->key.proto;
+
+    return (!lookup->related
+            && (proto == IPPROTO_TCP ? ct_proto_tcp.valid_new(packet)
+                : proto == IPPROTO_ICMP ? ct_proto_icmp4.valid_new(packet)
+                : proto == IPPROTO_ICMPV6 ? ct_proto_icmp6.valid_new(packet)
+                : true));
+}
+
+static inline struct session *
+open_session(struct tracker *t, struct session_shard *shard,
+             const struct lookup *lookup, struct dp_packet *packet,
+             size_t key_words)
+{
+    struct session *session;
+
+    /* As in stock conntrack, the packet goes on and its replies do not. */
+    if (OVS_UNLIKELY(t->n_added >= t->room)) {
+        t->n_refused++;
+        return NULL;
+    }
+
+    t->n_added++;
+    session = session_shard_insert(shard, &lookup->key, key_words);
+    memset(session->peer, 0, sizeof session->peer);
+    session->blocked = false;
+    if (session->proto == IPPROTO_TCP) {
+        tcp_peers_init(&session->peer[0], &session->peer[1], packet);
+        set_timeout(t, session, CT_TM_TCP_FIRST_PACKET);
+    } else {
+        set_timeout(t, session, datagram_timeout(session));
+    }
+    return session;
+}
+
+static void
+note_change(const struct tracker *t, const struct session *session)
+{
+    struct session_record record;
+
+    session_record_from_session(&record, session, t->table->key_words,
+                                t->zone->id, t->now);
+    session_journal_add(t->journal, &record.key);
+}
+
+/* What of a session is worth copying again when it changes. */
+static inline uint32_t
+session_phase(const struct session *s)
+{
+    return s->peer[0].state | s->peer[1].state << 8 | s->blocked << 16;
+}
+
+#define NOT_IN_TABLE UINT8_MAX
+
+/* Returns the packet's result.  Unless 'final', returns NOT_IN_TABLE, having
+ * changed nothing, if stock conntrack might have the session. */
+static inline ALWAYS_INLINE uint8_t
+track_in_table(struct tracker *t, const struct lookup *lookup,
+               struct dp_packet *packet, uint8_t request, bool final,
+               size_t key_words)
+{
+    struct session_shard *shard = session_table_shard(t->table,
+                                                      lookup->key.hash);
+    uint32_t phase = UINT32_MAX;
+    uint8_t result = SESSION_NEW;
+    struct session *session;
+    bool reply = false;
+
+    spillway_lock(&shard->lock);
+    session = session_shard_find(shard, &lookup->key, key_words, &reply);
+    if (session) {
+        bool gone = session_ticks_left(session, t->tick) < 0;
+
+        reply ^= lookup->reversed;
+        phase = session_phase(session);
+        if (OVS_UNLIKELY(gone)) {
+            /* The sweeper has not been here yet. */
+        } else if (OVS_UNLIKELY(lookup->related)) {
+            result = SESSION_RELATED + reply;
+        } else if (OVS_LIKELY(request & SESSION_UPDATE)) {
+            enum ct_update_res res = update_session(t, session, packet, reply);
+
+            gone = res == CT_UPDATE_NEW;
+            result = (res == CT_UPDATE_VALID ? SESSION_ESTABLISHED + reply
+                      : res == CT_UPDATE_INVALID ? SESSION_INVALID
+                      : SESSION_NEW);
+        }
+
+        if (OVS_UNLIKELY(gone)) {
+            session_shard_remove(shard, session, key_words);
+            t->n_added--;
+            session = NULL;
+            phase = UINT32_MAX;
+        }
+    }
+
+    if (!session) {
+        if (!final && OVS_UNLIKELY(session_zone_in_conntrack(t->zone))) {
+            result = NOT_IN_TABLE;
+        } else if (!may_open(lookup, packet)) {
+            result = SESSION_INVALID;
+        } else if (request & SESSION_OPEN) {
+            session = open_session(t, shard, lookup, packet, key_words);
+        }
+    }
+
+    if (session) {
+        if (OVS_UNLIKELY(request & (SESSION_BLOCK | SESSION_UNBLOCK))) {
+            session->blocked = (request & SESSION_BLOCK) != 0;
+        }
+        result |= SESSION_FOUND | (session->blocked ? SESSION_BLOCKED : 0);
+        if (OVS_UNLIKELY(t->journal) && session_phase(session) != phase) {
+            note_change(t, session);
+        }
+    }
+    spillway_unlock(&shard->lock);
+    return result;
+}
+
+/* Tracks a packet whose session may be in stock conntrack. */
+static uint8_t
+track_on_either_side(struct tracker *t, const struct lookup *lookup,
+                     struct dp_packet *packet, uint8_t request)
+{
+    struct session_zone *zone = t->zone;
+    uint8_t result = NOT_IN_TABLE;
+    struct conn_lookup_ctx ctx;
+
+    conn_key_parse(packet, t->dl_type, &ctx, zone->id);
+
+    ovs_mutex_lock(&zone->mutex);
+    if (session_move_to_table(zone, &ctx.key, t->now)) {
+        result = track_in_table(t, lookup, packet, request, true,
+                                t->table->key_words);
+    }
+    ovs_mutex_unlock(&zone->mutex);
+
+    return (result != NOT_IN_TABLE ? result
+            : track_in_conntrack(zone->id, packet, t->dl_type, request,
+                                 t->now));
+}
+
+static inline void
+lookup_init(struct lookup *lookup, struct dp_packet *packet, ovs_be16 dl_type)
+{
+    struct conn_lookup_ctx ctx;
+
+    lookup->valid = conn_key_parse(packet, dl_type, &ctx, 0);
+    if (OVS_LIKELY(lookup->valid)) {
+        lookup->reversed = session_key_from_conn_key(&lookup->key, &ctx.key);
+        lookup->related = ctx.icmp_related;
+    }
+}
+
+static inline ALWAYS_INLINE void
+track_batch(struct tracker *t, struct dp_packet_batch *batch,
+            const uint8_t requests[], uint8_t results[], size_t key_words)
+{
+    struct lookup lookups[NETDEV_MAX_BURST];
+    struct dp_packet *packet;
+
+    DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+        struct lookup *lookup = &lookups[i];
+
+        lookup_init(lookup, packet, t->dl_type);
+        if (OVS_LIKELY(lookup->valid)) {
+            session_shard_prefetch(
+                session_table_shard(t->table, lookup->key.hash),
+                lookup->key.hash);
+        }
+    }
+
+    DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+        const struct lookup *lookup = &lookups[i];
+
+        if (OVS_UNLIKELY(!lookup->valid)) {
+            results[i] = SESSION_INVALID;
+        } else if (OVS_UNLIKELY(requests[i] & SESSION_LABEL)) {
+            results[i] = track_in_conntrack(t->zone->id, packet, t->dl_type,
+                                            requests[i], t->now);
+        } else {
+            results[i] = track_in_table(t, lookup, packet, requests[i], false,
+                                        key_words);
+            if (OVS_UNLIKELY(results[i] == NOT_IN_TABLE)) {
+                results[i] = track_on_either_side(t, lookup, packet,
+                                                  requests[i]);
+            }
+        }
+    }
+}
+
+/* Carries out each of 'requests' for the packet at the same index in 'batch',
+ * and stores the outcome in 'results'.  The packets are IPv4 or IPv6, as
+ * 'dl_type' says, and are not fragments. */
+void
+session_track(uint16_t id, struct dp_packet_batch *batch, ovs_be16 dl_type,
+              const uint8_t requests[], uint8_t results[], long long now)
+{
+    struct session_zone *zone = session_zone_find(id);
+    struct dp_packet *packet;
+    struct tracker t;
+    uint64_t old;
+
+    if (OVS_UNLIKELY(!zone || !session_zone_is_home(zone))) {
+        DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+            results[i] = track_in_conntrack(id, packet, dl_type, requests[i],
+                                            now);
+        }
+        return;
+    }
+
+    tracker_init(&t, zone, dl_type, now);
+    if (dl_type == htons(ETH_TYPE_IP)) {
+        track_batch(&t, batch, requests, results, SESSION_KEY4_WORDS);
+    } else {
+        track_batch(&t, batch, requests, results, SESSION_KEY6_WORDS);
+    }
+
+    session_zone_add_count(zone, t.n_added);
+    if (OVS_UNLIKELY(t.n_refused)) {
+        atomic_add_relaxed(&zone->n_refused, t.n_refused, &old);
+    }
+}

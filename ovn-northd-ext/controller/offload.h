@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+#ifndef SPILLWAY_CONTROLLER_OFFLOAD_H
+#define SPILLWAY_CONTROLLER_OFFLOAD_H 1
+
+/* The offload module's place in ovn-controller's engine and main loop. */
+
+#include <stdbool.h>
+
+struct engine_node;
+struct hmap;
+struct ovsdb_idl;
+struct ovsdb_idl_txn;
+struct ovsrec_bridge;
+struct ovsrec_open_vswitch;
+struct sbrec_chassis;
+
+struct engine_node *offload_engine_init(struct ovsdb_idl *sb_idl,
+                                        struct engine_node *port_binding,
+                                        struct engine_node *chassis,
+                                        struct engine_node *non_vif_data,
+                                        const struct hmap *(*tunnels)(void *));
+
+unsigned int offload_set_monitors(struct ovsdb_idl *,
+                                  const struct sbrec_chassis *,
+                                  const struct hmap *local_datapaths,
+                                  bool monitor_all);
+
+/* In the order of the main loop. */
+void offload_read_ovs(const struct ovsrec_open_vswitch *,
+                      const struct ovsrec_bridge *br_int);
+void offload_before_engine(const struct sbrec_chassis *,
+                           bool monitors_settled);
+void offload_before_put(const struct hmap *local_datapaths);
+void offload_after_put(struct ovsdb_idl_txn *);
+
+#endif /* spillway/controller/offload.h */
