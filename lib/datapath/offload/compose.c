@@ -128,7 +128,7 @@ compose_route(const struct composer *c, ofp_port_t port,
               struct odp_member *member, enum compose_mode mode)
 {
     struct offload_xlate_state *state = c->ext->offload;
-    struct ofpact_output output = { .port = port };
+    struct ofpact_output output;
     ofp_port_t in_port = c->flow->in_port.ofp_port;
     struct flow_tnl tunnel = c->flow->tunnel;
     struct route route = { false, 0 };
@@ -140,6 +140,7 @@ compose_route(const struct composer *c, ofp_port_t port,
     c->flow->in_port.ofp_port = OFPP_NONE;
 
     ofpact_init(&output.ofpact, OFPACT_OUTPUT, sizeof output);
+    output.port = port;
     state->route = &route;
     compose_nested(c, &output, sizeof output, mode);
     state->route = NULL;

@@ -232,10 +232,7 @@ count_tunnels(const struct nlattr *actions, size_t len)
 static bool
 try_direct(const struct composer *c)
 {
-    struct ofpact_resubmit resubmit = {
-        .in_port = OFPP_IN_PORT,
-        .table_id = c->rf.direct_table,
-    };
+    struct ofpact_resubmit resubmit;
     size_t start = c->odp->size;
     int n_tunnels;
 
@@ -246,6 +243,8 @@ try_direct(const struct composer *c)
     }
 
     ofpact_init(&resubmit.ofpact, OFPACT_RESUBMIT, sizeof resubmit);
+    resubmit.in_port = OFPP_IN_PORT;
+    resubmit.table_id = c->rf.direct_table;
     compose_nested(c, &resubmit, sizeof resubmit, COMPOSE_DRY);
     n_tunnels = count_tunnels(ofpbuf_at(c->odp, start, 0),
                               c->odp->size - start);
