@@ -13,3 +13,9 @@ controller_ovn_controller_SOURCES += \
 	spillway/controller/plan.h \
 	spillway/controller/rules.c \
 	spillway/controller/rules.h
+
+# OVN's unit tests link binding.c and chassis.c, which call these.
+tests_ovstest_LDADD += \
+	spillway/controller/datapath.$(OBJEXT) \
+	spillway/controller/plan.$(OBJEXT) \
+	spillway/controller/rules.$(OBJEXT)
