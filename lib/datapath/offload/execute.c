@@ -297,7 +297,10 @@ may_execute(const struct execution *x)
                             && op != ODP_REMOTE_FE_IMPORT)));
 }
 
-void
+/* Returns how many packets it dealt with as a backend or a frontend.  Those
+ * come in many short connections but match few megaflows, so looking them up
+ * in the exact match cache only costs cache misses. */
+size_t
 offload_execute(const struct offload_datapath *dp,
                 struct dp_packet_batch *batch, const struct nlattr *action,
                 bool should_steal)
@@ -308,12 +311,12 @@ offload_execute(const struct offload_datapath *dp,
     x.dp = dp;
     if (OVS_UNLIKELY(!odp_remote_fe_decode(action, &x.action))) {
         dp_packet_delete_batch(batch, should_steal);
-        return;
+        return 0;
     }
     x.port = offload_port_find(x.action.params->id);
     if (OVS_UNLIKELY(!may_execute(&x))) {
         dp_packet_delete_batch(batch, should_steal);
-        return;
+        return 0;
     }
 
     if (!should_steal) {
@@ -322,12 +325,14 @@ offload_execute(const struct offload_datapath *dp,
         batch = &copy;
     }
     dp_packet_batch_apply_cutlen(batch);
-    offload_port_count(x.port, x.action.params->counter, batch->count);
 
+    size_t n = dp_packet_batch_size(batch);
+
+    offload_port_count(x.port, x.action.params->counter, n);
     switch ((enum odp_remote_fe_op) x.action.params->op) {
     case ODP_REMOTE_FE_SEND:
         execute_send(&x, batch);
-        break;
+        return 0;
     case ODP_REMOTE_FE_TRACK:
         execute_track(&x, batch);
         break;
@@ -350,4 +355,5 @@ offload_execute(const struct offload_datapath *dp,
         execute_import(&x, batch);
         break;
     }
+    return n;
 }

@@ -19,8 +19,9 @@ struct offload_datapath {
     long long now;              /* In microseconds. */
 };
 
-void offload_execute(const struct offload_datapath *, struct dp_packet_batch *,
-                     const struct nlattr *action, bool should_steal);
+size_t offload_execute(const struct offload_datapath *,
+                       struct dp_packet_batch *, const struct nlattr *action,
+                       bool should_steal);
 void offload_receive(struct dp_packet_batch *, long long now);
 
 #endif /* spillway/offload/execute.h */

@@ -26,7 +26,7 @@ place_lock(struct place *place, struct session_zone *zone,
     struct session_table *table = session_zone_table(zone, key->dl_type);
     bool reversed;
 
-    session_key_from_conn_key(&place->key, key);
+    session_key_from_conn_key(&place->key, key, table->key_words);
     place->key_words = table->key_words;
     place->shard = session_table_shard(table, place->key.hash);
     spillway_lock(&place->shard->lock);

@@ -3,50 +3,10 @@
 #include <config.h>
 #include "spillway/session/record.h"
 
-/* An ICMP session is keyed by its request, with the id and the request's type
- * in the place of the ports. */
-
-static bool
-is_icmp_request(uint8_t type)
-{
-    return (type == ICMP4_ECHO_REQUEST || type == ICMP4_TIMESTAMP
-            || type == ICMP4_INFOREQUEST || type == ICMP6_ECHO_REQUEST);
-}
-
 static uint8_t
 icmp_reply_type(uint8_t request)
 {
     return request == ICMP4_ECHO_REQUEST ? ICMP4_ECHO_REPLY : request + 1;
-}
-
-/* Fills in 'key'.  Returns true if that took reversing 'conn_key'. */
-bool
-session_key_from_conn_key(struct session_key *key,
-                          const struct conn_key *conn_key)
-{
-    const struct ct_endpoint *src = &conn_key->src;
-    const struct ct_endpoint *dst = &conn_key->dst;
-    size_t key_words = session_key_words(conn_key->dl_type);
-    ovs_be16 ports[2] = { src->port, dst->port };
-    size_t n = key_words / 2;
-    bool reversed = false;
-
-    key->proto = conn_key->nw_proto;
-    key->one_way = session_is_icmp(conn_key);
-    if (key->one_way) {
-        reversed = !is_icmp_request(src->icmp_type);
-        if (reversed) {
-            src = &conn_key->dst;
-            dst = &conn_key->src;
-        }
-        ports[1] = htons(src->icmp_type);
-    }
-
-    memcpy(&key->words[0], &src->addr, n * sizeof *key->words);
-    memcpy(&key->words[n], &dst->addr, n * sizeof *key->words);
-    memcpy(&key->words[2 * n], ports, sizeof ports);
-    key->hash = session_hash(key->words, key_words, key->proto);
-    return reversed;
 }
 
 /* The reverse of session_key_from_conn_key(), into a zeroed 'key'.  Returns
@@ -68,7 +28,7 @@ session_key_to_conn_key(const uint32_t words[], size_t key_words,
         key->src.icmp_id = key->dst.icmp_id = ports[0];
         key->src.icmp_type = ntohs(ports[1]);
         key->dst.icmp_type = icmp_reply_type(key->src.icmp_type);
-        return is_icmp_request(key->src.icmp_type);
+        return session_is_icmp_request(key->src.icmp_type);
     }
     key->src.port = ports[0];
     key->dst.port = ports[1];

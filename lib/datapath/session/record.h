@@ -41,7 +41,45 @@ session_key_words(ovs_be16 dl_type)
                                           : SESSION_KEY6_WORDS);
 }
 
-bool session_key_from_conn_key(struct session_key *, const struct conn_key *);
+/* An ICMP session is keyed by its request, with the id and the request's type
+ * in the place of the ports. */
+
+static inline bool
+session_is_icmp_request(uint8_t type)
+{
+    return (type == ICMP4_ECHO_REQUEST || type == ICMP4_TIMESTAMP
+            || type == ICMP4_INFOREQUEST || type == ICMP6_ECHO_REQUEST);
+}
+
+/* Fills in 'key'.  Returns true if that took reversing 'conn_key'. */
+static inline ALWAYS_INLINE bool
+session_key_from_conn_key(struct session_key *key,
+                          const struct conn_key *conn_key, size_t key_words)
+{
+    const struct ct_endpoint *src = &conn_key->src;
+    const struct ct_endpoint *dst = &conn_key->dst;
+    ovs_be16 ports[2] = { src->port, dst->port };
+    size_t n = key_words / 2;
+    bool reversed = false;
+
+    key->proto = conn_key->nw_proto;
+    key->one_way = session_is_icmp(conn_key);
+    if (OVS_UNLIKELY(key->one_way)) {
+        reversed = !session_is_icmp_request(src->icmp_type);
+        if (reversed) {
+            src = &conn_key->dst;
+            dst = &conn_key->src;
+        }
+        ports[1] = htons(src->icmp_type);
+    }
+
+    memcpy(&key->words[0], &src->addr, n * sizeof *key->words);
+    memcpy(&key->words[n], &dst->addr, n * sizeof *key->words);
+    memcpy(&key->words[2 * n], ports, sizeof ports);
+    key->hash = session_hash(key->words, key_words, key->proto);
+    return reversed;
+}
+
 bool session_key_to_conn_key(const uint32_t words[], size_t key_words,
                              uint8_t proto, struct conn_key *);
 

@@ -228,6 +228,27 @@ session_shard_prefetch(struct session_shard *shard, uint64_t hash)
                                    * sizeof *view.buckets));
 }
 
+/* Starts to fetch the entry that a session with 'hash' is most likely in, or
+ * would be put in.  Needs the shard's lock. */
+static inline void
+session_shard_prefetch_entry(struct session_shard *shard, uint64_t hash,
+                             size_t key_words)
+{
+    struct session_view view = session_shard_view(shard, key_words);
+    uint32_t home = session_view_home(&view, hash);
+
+    if (OVS_LIKELY(view.n_buckets)) {
+        const struct session_bucket *bucket = &view.buckets[home];
+        unsigned int same = session_bucket_match(bucket, session_tag(hash));
+        unsigned int map = same ? same : session_bucket_match(bucket, 0);
+        char *entry = (char *) session_view_at(
+            &view, home, raw_ctz(map | 1u << SESSION_BUCKET_SLOTS));
+
+        OVS_PREFETCH_WRITE(entry);
+        OVS_PREFETCH_WRITE(entry + session_size(key_words) - 1);
+    }
+}
+
 /* Returns the session for 'key', expired or not, or NULL.  Sets '*reversed' if
  * its ends are the other way round.  Needs the shard's lock. */
 static inline ALWAYS_INLINE struct session *

@@ -26,6 +26,7 @@ struct tracker {
 /* A packet's question to the table. */
 struct lookup {
     struct session_key key;
+    struct session_shard *shard;
     bool valid;
     bool reversed;              /* 'key' is the packet's the other way round. */
     bool related;               /* It is that of the packet in an ICMP error. */
@@ -275,8 +276,7 @@ track_in_table(struct tracker *t, const struct lookup *lookup,
                struct dp_packet *packet, uint8_t request, bool final,
                size_t key_words)
 {
-    struct session_shard *shard = session_table_shard(t->table,
-                                                      lookup->key.hash);
+    struct session_shard *shard = lookup->shard;
     uint32_t phase = UINT32_MAX;
     uint8_t result = SESSION_NEW;
     struct session *session;
@@ -356,34 +356,41 @@ track_on_either_side(struct tracker *t, const struct lookup *lookup,
                                  t->now));
 }
 
-static inline void
-lookup_init(struct lookup *lookup, struct dp_packet *packet, ovs_be16 dl_type)
+static inline ALWAYS_INLINE void
+lookup_init(struct lookup *lookup, const struct tracker *t,
+            struct dp_packet *packet, size_t key_words)
 {
     struct conn_lookup_ctx ctx;
 
-    lookup->valid = conn_key_parse(packet, dl_type, &ctx, 0);
-    if (OVS_LIKELY(lookup->valid)) {
-        lookup->reversed = session_key_from_conn_key(&lookup->key, &ctx.key);
-        lookup->related = ctx.icmp_related;
-    }
+    lookup->valid = conn_key_parse(packet, t->dl_type, &ctx, 0);
+    lookup->reversed = session_key_from_conn_key(&lookup->key, &ctx.key,
+                                                 key_words);
+    lookup->related = ctx.icmp_related;
+    lookup->shard = session_table_shard(t->table, lookup->key.hash);
 }
 
+/* A lookup reads a shard, a bucket and an entry, each found through the one
+ * before.  Taking a step at a time for all the packets overlaps the misses. */
 static inline ALWAYS_INLINE void
 track_batch(struct tracker *t, struct dp_packet_batch *batch,
             const uint8_t requests[], uint8_t results[], size_t key_words)
 {
     struct lookup lookups[NETDEV_MAX_BURST];
+    size_t n = dp_packet_batch_size(batch);
     struct dp_packet *packet;
 
-    DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
-        struct lookup *lookup = &lookups[i];
-
-        lookup_init(lookup, packet, t->dl_type);
-        if (OVS_LIKELY(lookup->valid)) {
-            session_shard_prefetch(
-                session_table_shard(t->table, lookup->key.hash),
-                lookup->key.hash);
-        }
+    for (size_t i = 0; i < n; i++) {
+        lookup_init(&lookups[i], t, batch->packets[i], key_words);
+        OVS_PREFETCH_WRITE(lookups[i].shard);
+    }
+    for (size_t i = 0; i < n; i++) {
+        session_shard_prefetch(lookups[i].shard, lookups[i].key.hash);
+    }
+    for (size_t i = 0; i < n; i++) {
+        spillway_lock(&lookups[i].shard->lock);
+        session_shard_prefetch_entry(lookups[i].shard, lookups[i].key.hash,
+                                     key_words);
+        spillway_unlock(&lookups[i].shard->lock);
     }
 
     DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {

@@ -47,7 +47,7 @@ sync_put_record(struct ofpbuf *buf, const struct session_record *record)
     struct session_key key;
     struct record_head head;
 
-    session_key_from_conn_key(&key, &record->key);
+    session_key_from_conn_key(&key, &record->key, key_words);
     head.flags = ((key_words == SESSION_KEY6_WORDS ? F_IPV6 : 0)
                   | (record->mark & SESSION_MARK_BLOCKED ? F_BLOCKED : 0)
                   | (labelled ? F_LABELLED : 0)
