@@ -130,30 +130,30 @@ spillway_nbctl_register(void)
 const char *
 spillway_nbctl_usage(void)
 {
-    return "\
-Offload commands:\n\
-  offload-pool-add POOL [CHASSIS]...\n\
-                            create a pool of frontends\n\
-  offload-pool-del POOL     delete POOL\n\
-  offload-pool-list [POOL]  print pools and their members\n\
-  offload-pool-add-chassis POOL CHASSIS...\n\
-                            add each CHASSIS to POOL\n\
-  offload-pool-remove-chassis POOL CHASSIS...\n\
-                            remove each CHASSIS from POOL\n\
-  chassis-drain CHASSIS     move all frontend work off CHASSIS\n\
-  chassis-undrain CHASSIS   let CHASSIS be a frontend again\n\
-  lsp-set-offload PORT POOL [mode=always|auto] [frontends=N]\n\
-                            evaluate PORT's ACLs on members of POOL\n\
-  lsp-get-offload PORT      print PORT's offload policy and state\n\
-  lsp-del-offload PORT      bring PORT back to the stock path\n\
-  lsp-wait-offload PORT STATE\n\
-                            wait until PORT is in STATE\n\
-  lsp-pin-offload PORT PROTO,IP,PORT,IP,PORT\n\
-                            give a flow a frontend of its own\n\
-  lsp-unpin-offload PORT [PROTO,IP,PORT,IP,PORT]\n\
-                            unpin a flow, or all of PORT's\n\
-  lsp-reseed-offload PORT   spread PORT's flows over its frontends anew\n\
-\n";
+    return (
+    "Offload commands:\n"
+    "  offload-pool-add POOL [CHASSIS]...\n"
+    "                            create a pool of frontends\n"
+    "  offload-pool-del POOL     delete POOL\n"
+    "  offload-pool-list [POOL]  print pools and their members\n"
+    "  offload-pool-add-chassis POOL CHASSIS...\n"
+    "                            add each CHASSIS to POOL\n"
+    "  offload-pool-remove-chassis POOL CHASSIS...\n"
+    "                            remove each CHASSIS from POOL\n"
+    "  chassis-drain CHASSIS     move all frontend work off CHASSIS\n"
+    "  chassis-undrain CHASSIS   let CHASSIS be a frontend again\n"
+    "  lsp-set-offload PORT POOL [mode=always|auto] [frontends=N]\n"
+    "                            evaluate PORT's ACLs on members of POOL\n"
+    "  lsp-get-offload PORT      print PORT's offload policy and state\n"
+    "  lsp-del-offload PORT      bring PORT back to the stock path\n"
+    "  lsp-wait-offload PORT STATE\n"
+    "                            wait until PORT is in STATE\n"
+    "  lsp-pin-offload PORT PROTO,IP,PORT,IP,PORT\n"
+    "                            give a flow a frontend of its own\n"
+    "  lsp-unpin-offload PORT [PROTO,IP,PORT,IP,PORT]\n"
+    "                            unpin a flow, or all of PORT's\n"
+    "  lsp-reseed-offload PORT   spread PORT's flows over its frontends anew\n"
+    "\n");
 }
 
 void

@@ -512,12 +512,19 @@ def test_a_pool_with_no_usable_member_says_why(cloud):
     cloud.expect_status(
         "local",
         "^pool pool has no usable member: hv1 is the backend, hv2 is not registered,"
-        " hv3 cannot offload, hv4 is in another transport zone, hv5 has left its helper roles,"
-        " hv6 is drained, hv7 has no Geneve encapsulation$",
+        " hv3 cannot offload, hv4 has other transport zones than the backend,"
+        " hv5 has left its helper roles, hv6 is drained, hv7 has no Geneve encapsulation$",
     )
     assert not cloud.row()
 
-    cloud.sb("set Chassis hv1 transport_zones=east,west")
+    for backend, member in [("east,west", "east"), ("east", "east,west")]:
+        cloud.sb(
+            f"set Chassis hv1 transport_zones={backend} -- set Chassis hv4 transport_zones={member}"
+        )
+        cloud.expect_status("local", "hv4 has other transport zones")
+    cloud.sb("set Chassis hv1 transport_zones=west,east other_config:is-interconn=true")
+    cloud.expect_status("local", "hv4 differs from the backend in ovn-is-interconn")
+    cloud.sb("set Chassis hv4 other_config:is-interconn=true")
     cloud.expect(frontends={"hv4"})
     cloud.nb("lsp-set-offload web pool mode=auto")
     cloud.expect_status("local", "waits for a scheduler")
@@ -552,10 +559,10 @@ GROUP = "create Load_Balancer_Group name=group"
 def test_a_refusal_that_comes_later_makes_the_port_fall_back(cloud):
     cloud.add_pool(1)
     cloud.offload()
-    cloud.nb("--label=1 acl-add sw to-lport 1 ip allow-related")
-    cloud.expect_status("falling-back", "uses a label")
+    cloud.nb("acl-add sw to-lport 1 ct.est allow-related")
+    cloud.expect_status("falling-back", "uses ct.est")
     cloud.ack()
-    with pytest.raises(CommandError, match=r"web: offload refused: ACL \S+ uses a label"):
+    with pytest.raises(CommandError, match=r"web: offload refused: ACL \S+ uses ct.est"):
         cloud.nb("lsp-wait-offload web offloaded")
 
     waiter = cloud.waiter("acl-del sw -- lsp-wait-offload web offloaded")
@@ -565,7 +572,7 @@ def test_a_refusal_that_comes_later_makes_the_port_fall_back(cloud):
 
 def test_refusals_come_and_go_with_their_causes(cloud):
     cloud.add_pool(1)
-    cloud.nb(f"lsp-set-offload web pool -- {LB} -- {ROUTER} -- lsp-add sw out")
+    cloud.nb(f"lsp-set-offload web pool -- {LB} -- {ROUTER}")
     cloud.nb(f"--id=@g {GROUP} -- set Logical_Switch sw load_balancer_group=@g")
     cloud.nb("set NB_Global . options:install_ls_lb_from_router=true")
     [encap] = cloud.central.sb.select("Encap", chassis_name="hv1")
@@ -580,10 +587,6 @@ def test_refusals_come_and_go_with_their_causes(cloud):
         (nb, "ls-lb-add sw lb", "ls-lb-del sw", r"switch sw has load balancer \S+ \(lb\)"),
         (nb, group.format("add"), group.format("remove"), "switch sw has load balancer"),
         (nb, "lr-lb-add router lb", "lr-lb-del router", r"\(lb\) from router router"),
-        *(
-            (nb, f"lsp-set-type out {kind}", "lsp-set-type out ''", f"sw has {kind} port out")
-            for kind in ("localnet", "l2gateway", "vtep")
-        ),
     ]:
         cloud.expect_status("preparing")
         run(cause)
@@ -647,21 +650,19 @@ def test_acl_matches(cloud, acl):
         assert all(f"ACL {acl} {reason}" in text for text in reasons.values()), match
 
 
-def test_acl_settings_follow_group_membership(cloud, acl):
-    sample = "--id=@s create Sample metadata=1 -- set ACL {} sample_{}=@s"
-    cloud.nb(f"set ACL {acl} match='\"outport == @pg && ip\"'")
-    for setting, reason in [
-        (sample.format(acl, "new"), "uses sampling"),
-        (sample.format(acl, "est"), "uses sampling"),
-        (f"set ACL {acl} options:persist-established=true", "uses persist-established"),
-        (f"set ACL {acl} label=7", "uses a label"),
-    ]:
-        cloud.nb(f"clear ACL {acl} sample_new sample_est options")
-        assert not refused(cloud)
-        cloud.nb(setting)
-        assert list(refused(cloud)) == ["web"]
-        assert reason in refused(cloud)["web"]
+def test_labels_samples_and_provider_networks_are_not_refused(cloud, acl):
+    cloud.nb(
+        f"--id=@s create Sample metadata=1 -- set ACL {acl} sample_new=@s sample_est=@s label=7"
+        " options:persist-established=true"
+    )
+    for kind in ("localnet", "l2gateway", "vtep"):
+        cloud.nb(f"lsp-add sw {kind} -- lsp-set-type {kind} {kind}")
+    assert not refused(cloud)
 
+
+def test_a_refusal_follows_group_membership(cloud, acl):
+    cloud.nb(f"set ACL {acl} match='\"outport == @pg && ct.est\"'")
+    assert list(refused(cloud)) == ["web"]
     cloud.nb("pg-set-ports pg db")
     assert list(refused(cloud)) == ["db"]
     cloud.nb("clear Port_Group pg ports")
