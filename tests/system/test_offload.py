@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """Real traffic to and from an offloaded port."""
 
+import re
+import subprocess
+
 import pytest
-from offload import Cloud, counter, evaluated, port, show
-from traffic import assert_allowed, assert_denied, bulk_transfer, icmp, received, settle, tcp, udp
+from offload import Cloud, evaluated, port, show
+from traffic import assert_allowed, assert_denied, bulk_transfer, icmp, tcp, udp
+
+from spillway_sandbox import CommandError, Dpdk, wait_until
 
 VERSIONS = pytest.mark.parametrize("version", [4, 6])
 PEERS = pytest.mark.parametrize("where", ["client", "neighbour"])
@@ -68,3 +73,80 @@ def test_only_the_backend_holds_sessions(cloud):
         assert port(member)["role"] == "frontend"
         assert show(member)["sessions"] == 0
         assert member.appctl("dpctl/dump-conntrack") == ""
+
+
+def test_tshark_decodes_geneve_and_nsh_within_the_mtu(cloud, tmp_path):
+    pcap = tmp_path / "backend.pcap"
+    with cloud.backend.capture(pcap):
+        assert_allowed(udp(cloud.client, cloud.web, 443), full_size=True)
+    command = ["tshark", "-r", pcap, "-Y", "nsh && udp.port == 443", "-T", "fields"]
+    command += ["-e", "frame.protocols", "-e", "frame.len", "-e", "geneve.vni", "-e", "_ws.expert"]
+    rows = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+    assert len(rows) >= 2
+    for protocols, length, vni, complaints in (row.split("\t") for row in rows):
+        assert protocols.startswith("eth:ethertype:ip:udp:geneve:nsh:eth:ethertype:ip:udp")
+        assert int(length) == 14 + 1500
+        assert int(vni, 0) == port(cloud.backend)["id"]
+        assert "Malformed" not in complaints
+
+
+def test_ofproto_trace_follows_a_packet_to_the_frontends(cloud):
+    web, client = cloud.web, cloud.client
+    assert_allowed(udp(web, client, 8080))
+    packet = f"udp,dl_src={web.mac},dl_dst={client.mac},nw_src={web.ip4},nw_dst={client.ip4}"
+    trace = cloud.backend.appctl("ofproto/trace", "br-int", f"in_port={web.interface},{packet}")
+    assert "remote_fe(track," in trace
+    actions = re.search("^Datapath actions: (.*)", trace, re.MULTILINE)[1]
+    assert actions.count("geneve(nsh,") == 4
+
+
+@pytest.mark.parametrize(("number", "pre_action"), [(443, 0x1F), (22, 0x19)])
+def test_ofproto_trace_shows_a_frontends_pre_action(cloud, number, pre_action):
+    frontend, web, client = cloud.members[0], cloud.web, cloud.client
+    tunnel = frontend.vsctl("--bare", "--columns=ofport", "find", "Interface", "name=ovn-far-0")
+    query = f"in_port={tunnel.strip()},tun_id={port(frontend)['id'] << 32},pkt_mark=1"
+    packet = f"tcp,dl_dst={web.mac},nw_src={client.ip4},nw_dst={web.ip4},tp_dst={number}"
+    trace = frontend.appctl("ofproto/trace", "br-int", f"{query},{packet}")
+    assert "takes its result from the backend's session" in trace
+    assert f"word={pre_action << 8 | 0x05:#x}," in trace
+
+
+def test_appctl_shows_the_slot_map_and_names_what_is_wrong(cloud):
+    slots = cloud.backend.appctl("spillway/slots", "web1")
+    assert slots == cloud.far.appctl("spillway/slots", "web1")
+    assert {line.split()[1] for line in slots.splitlines()} == {"hv2", "hv3", "hv4", "hv5"}
+    with pytest.raises(CommandError, match="web9: this chassis has no role"):
+        cloud.backend.appctl("spillway/show", "web9")
+    with pytest.raises(CommandError, match="COUNT must be a number"):
+        cloud.backend.appctl("spillway/sessions", "web1", "many")
+
+
+def test_a_bad_setting_is_logged_and_changes_nothing(cloud):
+    cloud.sandbox.allow_log("spillway-max-sessions=lots is not a number")
+    before = cloud.backend.appctl("spillway/settings")
+    cloud.backend.vsctl("set", "Open_vSwitch", ".", "other_config:spillway-max-sessions=lots")
+    assert cloud.backend.appctl("spillway/settings") == before
+    log = cloud.backend.vswitchd.log
+    wait_until(lambda: "spillway-max-sessions=lots" in log.read_text(), "a warning")
+    cloud.backend.vsctl("remove", "Open_vSwitch", ".", "other_config", "spillway-max-sessions")
+
+
+def test_dpdk_chassis(sandbox):
+    cloud = Cloud(sandbox, members=2, dpdk=Dpdk()).secure().offload()
+    bulk_transfer(tcp(cloud.client, cloud.web, 443))
+    assert_denied(tcp(cloud.client, cloud.web, 22), sentinel=udp(cloud.web, cloud.client, 8080))
+
+
+def test_a_load_balancer_leaves_the_port_refused_on_the_stock_path(sandbox):
+    cloud = Cloud(sandbox, members=1).secure()
+    sandbox.nbctl("lb-add", "front", "10.0.0.200:443", f"{cloud.web.ip4}:443")
+    sandbox.nbctl("ls-lb-add", "sw0", "front")
+    sandbox.nbctl("lsp-set-offload", "web1", "rack1")
+    with pytest.raises(CommandError, match="load balancer"):
+        cloud.wait("offloaded")
+    assert cloud.status()["state"] == "refused"
+    assert "front" in cloud.status()["reason"]
+    sandbox.sync()
+    sentinel = tcp(cloud.client, cloud.web, 443)
+    assert_denied(tcp(cloud.client, cloud.web, 22), sentinel)
+    assert show(cloud.backend)["ports"] == {}
