@@ -285,9 +285,14 @@ parse_argument(struct remote_fe *rf, const char *key, char *value)
     int flag = find_name(flag_names, ARRAY_SIZE(flag_names), key);
     int role = find_name(role_names, ARRAY_SIZE(role_names), key);
 
-    if (op >= 0 && !*value) {
+    if ((op >= 0 || flag >= 0) && *value) {
+        return xasprintf("remote_fe: %s takes no value", key);
+    } else if (op >= 0 && rf->op != N_REMOTE_FE_OPS) {
+        return xasprintf("remote_fe: %s conflicts with %s",
+                         key, op_names[rf->op]);
+    } else if (op >= 0) {
         rf->op = op;
-    } else if (flag >= 0 && !*value) {
+    } else if (flag >= 0) {
         rf->flags |= 1u << flag;
     } else if (role >= 0) {
         return parse_member(rf, role, value);
@@ -311,7 +316,7 @@ parse_argument(struct remote_fe *rf, const char *key, char *value)
 char *
 remote_fe_parse(char *arg, struct ofpbuf *ofpacts)
 {
-    struct remote_fe rf = { .op = REMOTE_FE_TRACK };
+    struct remote_fe rf = { .op = N_REMOTE_FE_OPS };
     char *key, *value;
 
     while (ofputil_parse_key_value(&arg, &key, &value)) {
@@ -323,6 +328,9 @@ remote_fe_parse(char *arg, struct ofpbuf *ofpacts)
     }
     if (!rf.id || rf.id > WIRE_MAX_ID) {
         return xasprintf("remote_fe: id must be from 1 to %d", WIRE_MAX_ID);
+    }
+    if (rf.op == N_REMOTE_FE_OPS) {
+        rf.op = REMOTE_FE_TRACK;
     }
 
     remote_fe_put(ofpacts, &rf);
