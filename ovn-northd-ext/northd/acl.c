@@ -88,18 +88,6 @@ find_scope(const char *match, const char *field, struct offload_hazard *hazard)
     lexer_destroy(&lexer);
 }
 
-/* Returns the first setting of 'acl' that stock OVN keeps in the connection's
- * conntrack entry, or NULL. */
-static const char *
-find_conntrack_setting(const struct nbrec_acl *acl)
-{
-    return (acl->label ? "a label"
-            : acl->sample_new || acl->sample_est ? "sampling"
-            : smap_get_bool(&acl->options, "persist-established", false)
-            ? "persist-established"
-            : NULL);
-}
-
 void
 offload_hazard_init(struct offload_hazard *hazard, const struct nbrec_acl *acl)
 {
@@ -115,22 +103,16 @@ offload_hazard_init(struct offload_hazard *hazard, const struct nbrec_acl *acl)
         hazard->reason = xasprintf("to-lport ACL "UUID_FMT" compares inport "
                                    "with a port group; match on the group's "
                                    "address set instead", UUID_ARGS(uuid));
-    } else {
-        const char *what = find_conntrack_setting(acl);
+    } else if (scan.local_symbol) {
+        hazard->reason = xasprintf("ACL "UUID_FMT" uses %s, which a frontend "
+                                   "cannot serve; remove that or limit the "
+                                   "ACL to other ports",
+                                   UUID_ARGS(uuid), scan.local_symbol);
 
-        what = what ? what : scan.local_symbol;
-        if (what) {
-            hazard->reason = xasprintf("ACL "UUID_FMT" uses %s, which a "
-                                       "frontend cannot serve; remove that or "
-                                       "limit the ACL to other ports",
-                                       UUID_ARGS(uuid), what);
-
-            /* ovn-northd wraps a match in parentheses, so "a && b) || (c" is
-             * valid, and gets around "a". */
-            if (!scan.unbalanced) {
-                find_scope(acl->match, to_lport ? "outport" : "inport",
-                           hazard);
-            }
+        /* ovn-northd wraps a match in parentheses, so "a && b) || (c" is
+         * valid, and gets around "a". */
+        if (!scan.unbalanced) {
+            find_scope(acl->match, to_lport ? "outport" : "inport", hazard);
         }
     }
     free(scan.local_symbol);

@@ -37,18 +37,30 @@ has_geneve(const struct sbrec_chassis *chassis)
     return false;
 }
 
-/* As for ovn-controller's tunnels, having no zone is a zone of its own. */
+/* A frontend with fewer tunnels than its backend would be of no use to some
+ * senders, and one with more would join the port to chassis that it must not
+ * reach. */
 static bool
-share_zone(const struct sbrec_chassis *a, const struct sbrec_chassis *b)
+same_zones(const struct sbrec_chassis *a, const struct sbrec_chassis *b)
 {
+    if (a->n_transport_zones != b->n_transport_zones) {
+        return false;
+    }
+
+    /* The IDL keeps a set sorted. */
     for (size_t i = 0; i < a->n_transport_zones; i++) {
-        for (size_t j = 0; j < b->n_transport_zones; j++) {
-            if (!strcmp(a->transport_zones[i], b->transport_zones[j])) {
-                return true;
-            }
+        if (strcmp(a->transport_zones[i], b->transport_zones[i])) {
+            return false;
         }
     }
-    return !a->n_transport_zones && !b->n_transport_zones;
+    return true;
+}
+
+/* Only such a chassis has tunnels to other availability zones. */
+static bool
+is_interconn(const struct sbrec_chassis *chassis)
+{
+    return smap_get_bool(&chassis->other_config, "is-interconn", false);
 }
 
 static const char *
@@ -116,7 +128,10 @@ why_unable(const struct sbrec_chassis *chassis,
             : chassis == backend ? "is the backend"
             : !is_capable(chassis) ? "cannot offload"
             : !has_geneve(chassis) ? "has no Geneve encapsulation"
-            : !share_zone(chassis, backend) ? "is in another transport zone"
+            : !same_zones(chassis, backend)
+            ? "has other transport zones than the backend"
+            : is_interconn(chassis) != is_interconn(backend)
+            ? "differs from the backend in ovn-is-interconn"
             : NULL);
 }
 

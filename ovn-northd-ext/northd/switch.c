@@ -131,16 +131,6 @@ judge_ports(struct offload_switches *all,
     for (size_t i = 0; i < ls->n_ports; i++) {
         const struct nbrec_logical_switch_port *port = ls->ports[i];
 
-        if (!verdicts->refusal
-            && (!strcmp(port->type, "localnet")
-                || !strcmp(port->type, "l2gateway")
-                || !strcmp(port->type, "vtep"))) {
-            verdicts->refusal = xasprintf(
-                "switch %s has %s port %s, whose frames may be too big for a "
-                "tunnel; put the VM on an overlay switch",
-                ls->name, port->type, port->name);
-        }
-
         if (sset_contains(nat_ports, port->name)) {
             sset_add(&verdicts->indirect, port->name);
             if (!strcmp(port->type, "virtual")) {

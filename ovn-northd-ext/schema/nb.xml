@@ -52,7 +52,8 @@
     <p>
       A member is usable for a port if it is registered, can offload, is not
       drained, is not the port's own chassis, has a Geneve encapsulation and
-      shares a transport zone with the port's chassis.
+      has the same transport zones and <code>ovn-is-interconn</code> setting as
+      the port's chassis.
     </p>
 
     <column name="name">
@@ -168,14 +169,10 @@
             <li>Its chassis cannot offload, or has no Geneve encapsulation.</li>
             <li>IPsec is on.</li>
             <li>It is not a VM port.</li>
+            <li>Its switch has a load balancer.</li>
             <li>
-              Its switch has a load balancer, or a <code>localnet</code>,
-              <code>l2gateway</code> or <code>vtep</code> port.
-            </li>
-            <li>
-              An ACL that can apply to it has a label, sampling or
-              <code>persist-established</code>, or matches on connection
-              tracking fields, registers, flags, <code>pkt.mark</code>,
+              An ACL that can apply to it matches on connection tracking
+              fields, registers, flags, <code>pkt.mark</code>,
               <code>is_chassis_resident</code> or a template variable.  Every
               ACL on the switch can apply, unless its match starts by comparing
               <code>inport</code> (<code>outport</code> for
@@ -240,5 +237,30 @@
     <column name="external_ids">
       See <em>External IDs</em> at the beginning of this document.
     </column>
+  </table>
+
+  <table name="ACL">
+    <group title="Stateful Functions">
+      <p>
+        These options apply to an ACL whose <ref column="action"/> is
+        <code>allow-related</code>, and to the sessions that it opens from then
+        on.  They work whether or not the port is offloaded.
+      </p>
+
+      <column name="options" key="count-sessions" type='{"type": "boolean"}'>
+        Counts each session's packets and IP bytes in both directions.  The
+        port's own chassis keeps the counters, if it runs Spillway's userspace
+        datapath.  <code>ovs-appctl dpctl/dump-conntrack -s</code> and
+        <code>ovs-appctl spillway/sessions</code> show them.
+      </column>
+
+      <column name="options" key="reply-to-sender" type='{"type": "boolean"}'>
+        For a <code>to-lport</code> ACL.  Records the Ethernet source of each
+        session's first packet, and makes it the Ethernet destination of the
+        port's replies.  Use it for servers behind a load balancer that is on
+        their switch and keeps its clients' IP addresses: replies then go back
+        through that load balancer and not to the router.
+      </column>
+    </group>
   </table>
 </database>
