@@ -12,9 +12,11 @@ PYTHON ?= /usr/bin/python3
 override SPILLWAY_CACHE := $(abspath $(patsubst ~/%,$(HOME)/%,$(SPILLWAY_CACHE)))
 PYTHONPATH := $(CURDIR)/utilities/bench:$(CURDIR)/utilities/build
 PYTHONPATH := $(PYTHONPATH):$(CURDIR)/utilities/demo:$(CURDIR)/utilities/sandbox
+PYTHONPATH := $(PYTHONPATH):$(CURDIR)/utilities/difftest
 export SPILLWAY_CACHE PYTHONPATH CFLAGS DPDK_SOURCE OVS_SOURCE OVN_SOURCE
 
 BUILD = $(PYTHON) -m spillway_build --cache '$(SPILLWAY_CACHE)'
+UPSTREAM = $(PYTHON) -m spillway_upstream --cache '$(SPILLWAY_CACHE)'
 VENV = $(SPILLWAY_CACHE)/venv/bin
 
 # Network namespaces need root.
@@ -23,8 +25,9 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=SPILLWAY_CACHE \
 
 # Each step uses every core by itself.
 .NOTPARALLEL:
+.PHONY: check-differential
 .PHONY: build build-stock build-spillway install patches demo bench check test \
-	lint lint-python lint-shell lint-c lint-docs venv packages help
+	check-upstream lint lint-python lint-shell lint-c lint-docs venv packages help
 
 build: venv ## Build both stacks, the C unit tests and the connection generator
 	@$(BUILD) all
@@ -49,6 +52,12 @@ bench: build ## Run the benchmarks, with options in BENCH_ARGS
 	$(AS_ROOT) $(VENV)/python -m spillway_bench $(BENCH_ARGS)
 
 check: build lint test ## Build, lint and test, as CI does
+
+check-upstream: packages ## Run OVS's and OVN's own tests, with options in UPSTREAM_ARGS
+	@$(UPSTREAM) $(UPSTREAM_ARGS)
+
+check-differential: build ## Compare Spillway with stock OVN at length, with options in DIFF_ARGS
+	$(AS_ROOT) $(PYTHON) -m spillway_difftest $(DIFF_ARGS)
 
 test: build ## Run the tests, with options in PYTEST_ARGS
 	$(AS_ROOT) $(VENV)/pytest $(PYTEST_ARGS)

@@ -8,33 +8,20 @@ from pathlib import Path
 from . import extras, sources, toolchain
 from .cache import Cache, build_path
 from .process import BuildError
-from .stack import Stack
-
-
-def _build_stock(cache: Cache) -> None:
-    ovs, ovn = (sources.stock(cache, addition) for addition in (sources.OVS, sources.OVN))
-    Stack(cache, toolchain.prepare(cache), ovs, ovn, cache.root / "stock").build()
-
-
-def _build_spillway(cache: Cache) -> Stack:
-    ovs, ovn = (sources.patched(cache, addition) for addition in (sources.OVS, sources.OVN))
-    stack = Stack(cache, toolchain.prepare(cache), ovs, ovn, cache.root / "spillway")
-    stack.build()
-    extras.install_tools(stack.prefix)
-    return stack
+from .stacks import build_spillway, build_stock
 
 
 def _build_all(cache: Cache) -> None:
-    _build_stock(cache)
+    build_stock(cache)
     extras.build_conngen(cache, toolchain.prepare(cache))
-    extras.build_unit_tests(cache, _build_spillway(cache))
+    extras.build_unit_tests(cache, build_spillway(cache))
 
 
 def _install(cache: Cache, prefix: Path) -> None:
     if prefix.is_relative_to(cache.root):
         raise BuildError(f"PREFIX {prefix} is inside the build cache")
     prefix.mkdir(parents=True, exist_ok=True)
-    _build_spillway(cache).install(prefix)
+    build_spillway(cache).install(prefix)
     extras.install_tools(prefix)
     print(f"Installed in {prefix}")
 
@@ -42,8 +29,8 @@ def _install(cache: Cache, prefix: Path) -> None:
 def main() -> int:
     commands = {
         "all": _build_all,
-        "stock": _build_stock,
-        "spillway": _build_spillway,
+        "stock": build_stock,
+        "spillway": build_spillway,
         "patches": sources.export_patches,
         "venv": extras.build_venv,
     }

@@ -23,7 +23,7 @@ class BuildError(Exception):
     """A failure that is explained to the user without a traceback."""
 
 
-def _environment(extra: Mapping[str, str]) -> dict[str, str]:
+def environment(extra: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not _SCRUBBED.fullmatch(name)}
     return kept | dict(extra)
 
@@ -31,7 +31,7 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
 def capture(*args: Arg, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     """Runs a short command and returns its output."""
     result = subprocess.run(
-        args, cwd=cwd, env=_environment(env or {}), stdin=subprocess.DEVNULL, capture_output=True
+        args, cwd=cwd, env=environment(env or {}), stdin=subprocess.DEVNULL, capture_output=True
     )
     if result.returncode:
         message = (result.stderr + result.stdout).decode(errors="replace").strip()
@@ -44,7 +44,7 @@ class Job:
 
     def __init__(self, log: Path, env: Mapping[str, str]) -> None:
         self._log = log
-        self._env = _environment(env)
+        self._env = environment(env)
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_text("")
 
