@@ -14,6 +14,7 @@ from spillway_sandbox.stacks import cache_directory
 
 from . import cycles, latency, long_flows, memory, plot, rate, report
 from .conngen import MAX_PAYLOAD, MAX_WINDOW
+from .continuity import commands as continuity
 from .errors import BenchError
 from .results import Benchmark, Result
 from .settings import Role, Settings, System
@@ -154,6 +155,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     for name, benchmark in _BENCHMARKS.items():
         _add_options(commands.add_parser(name, help=benchmark.title), [benchmark])
+    continuity.add(commands, _between)
     return parser
 
 
@@ -189,6 +191,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger(__package__)
     log.setLevel(logging.INFO)
     try:
+        if "report" in args:
+            for line in args.report(args):
+                print(line, flush=True)
+            return 0
         plan = [(benchmark, _settings(benchmark, vars(args))) for benchmark in args.benchmarks]
         args.output.mkdir(parents=True, exist_ok=True)
         for benchmark, settings in plan:
