@@ -26,6 +26,7 @@ $(OVN_SB_XML): spillway/schema/merge.py ovn-sb.xml spillway/schema/sb.xml
 	$(AM_V_GEN)$(spillway_merge)
 
 lib_libovn_la_SOURCES += \
+	spillway/lib/acl-options.h \
 	spillway/lib/offload.c \
 	spillway/lib/offload.h \
 	spillway/lib/pin.c \
@@ -36,6 +37,8 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/acl.h \
 	spillway/northd/en-offload.c \
 	spillway/northd/en-offload.h \
+	spillway/northd/functions.c \
+	spillway/northd/functions.h \
 	spillway/northd/goal.c \
 	spillway/northd/goal.h \
 	spillway/northd/placement.c \
@@ -50,6 +53,7 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/tables.h
 
 utilities_ovn_nbctl_SOURCES += \
+	spillway/nbctl/acl.c \
 	spillway/nbctl/commands.h \
 	spillway/nbctl/nbctl.c \
 	spillway/nbctl/nbctl.h \

@@ -16,6 +16,8 @@ lib_libopenvswitch_la_SOURCES += \
 	lib/spillway/offload/receive.c \
 	lib/spillway/offload/transmit.c \
 	lib/spillway/offload/transmit.h \
+	lib/spillway/session/counters.c \
+	lib/spillway/session/counters.h \
 	lib/spillway/session/dump.c \
 	lib/spillway/session/journal.c \
 	lib/spillway/session/move.c \

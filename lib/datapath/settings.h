@@ -13,6 +13,8 @@ struct smap;
 #define SPILLWAY_SETTINGS                                                     \
     SETTING(MAX_SESSIONS,      "max-sessions",      24000000, 1, 1000000000)  \
     SETTING(MAX_PORT_SESSIONS, "max-port-sessions", 12000000, 1, 1000000000)  \
+    SETTING(MAX_COUNTED,       "max-counted",       1000000,  1, 1000000000)  \
+    SETTING(MAX_PORT_COUNTED,  "max-port-counted",  250000,   1, 1000000000)  \
     SETTING(HALF_OPEN_TIMEOUT, "half-open-timeout", 10,       1, 3600)        \
     SETTING(CLOSED_TIMEOUT,    "closed-timeout",    5,        1, 3600)        \
     SETTING(PROBE_INTERVAL,    "probe-interval",    4,        1, 1000)

@@ -138,5 +138,16 @@
       Changes the hash that spreads the port's flows over its frontends, to
       part busy flows that share one.
     </dd>
+
+    <dt>[<code>--count-sessions</code>] [<code>--reply-to-sender</code>] <code>acl-add</code> ... <code>allow-related</code></dt>
+    <dd>
+      These options of <code>acl-add</code> set the keys of the same names in
+      the ACL's <code>options</code>; see <code>ovn-nb</code>(5).
+      <code>--count-sessions</code> keeps packet and byte counters for each
+      session that the ACL opens.  <code>--reply-to-sender</code>, for a
+      <code>to-lport</code> ACL, sends each session's replies to the Ethernet
+      address that delivered its first packet.  Both work whether or not the
+      port is offloaded.
+    </dd>
   </dl>
 </p>

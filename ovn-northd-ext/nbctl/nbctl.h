@@ -7,6 +7,7 @@
 
 #include "db-ctl-base.h"
 
+struct nbrec_acl;
 struct nbrec_logical_switch;
 struct nbrec_logical_switch_port;
 struct timer;
@@ -24,6 +25,10 @@ const char *spillway_nbctl_usage(void);
 void spillway_nbctl_pre_show(struct ctl_context *);
 void spillway_nbctl_show(struct ctl_context *,
                          const struct nbrec_logical_switch *);
+
+char *spillway_nbctl_acl_add(struct ctl_context *, const struct nbrec_acl *)
+    OVS_WARN_UNUSED_RESULT;
+void spillway_nbctl_acl_list(struct ctl_context *, const struct nbrec_acl *);
 
 /* For "struct ovn_dbctl_options". */
 char *spillway_nbctl_block(struct ovsdb_idl *, const struct ctl_command *,

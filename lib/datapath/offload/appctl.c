@@ -8,6 +8,7 @@
 #include "openvswitch/json.h"
 #include "openvswitch/shash.h"
 #include "spillway/offload/port.h"
+#include "spillway/session/counters.h"
 #include "spillway/session/record.h"
 #include "spillway/session/session.h"
 #include "spillway/settings.h"
@@ -279,6 +280,9 @@ appctl_sessions(struct unixctl_conn *conn, int argc, const char *argv[],
             break;
         }
         session_record_to_dpif_entry(record, &entry, time_msec());
+        if (record->mark & SESSION_MARK_COUNTED) {
+            session_counters_lookup(&record->key, &entry);
+        }
         ct_dpif_format_entry(&entry, &s, false, true);
         ct_dpif_entry_uninit(&entry);
         ds_put_char(&s, '\n');

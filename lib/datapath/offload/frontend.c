@@ -31,6 +31,7 @@ struct evaluation {
     bool passed;
     bool failed;                /* They need what a frontend cannot do. */
     bool has_effects;           /* They log, sample or reject. */
+    struct eth_addr eth_dst;    /* If passed.  A session may redirect it. */
 };
 
 /* Stands in for ct() during an evaluation. */
@@ -54,6 +55,9 @@ offload_xlate_ct(const struct xlate_ext *ext,
         } else if (a->type == OFPACT_REG_MOVE) {
             const struct ofpact_reg_move *move = ofpact_get_REG_MOVE(a);
 
+            /* The source may be a header field, such as eth.src. */
+            mf_write_subfield_flow(&move->src, &exact_sub_match_mask,
+                                   &ext->wc->masks);
             mf_subfield_copy(&move->src, &move->dst, flow, NULL);
             e->marked = true;
         } else if (a->type != OFPACT_NAT
@@ -245,11 +249,14 @@ try_direct(const struct composer *c)
     ofpact_init(&resubmit.ofpact, OFPACT_RESUBMIT, sizeof resubmit);
     resubmit.in_port = OFPP_IN_PORT;
     resubmit.table_id = c->rf.direct_table;
+    c->ext->offload->used_liveness = false;
     compose_nested(c, &resubmit, sizeof resubmit, COMPOSE_DRY);
     n_tunnels = count_tunnels(ofpbuf_at(c->odp, start, 0),
                               c->odp->size - start);
     nl_msg_reset_size(c->odp, start);
-    if (n_tunnels != 1) {
+
+    /* Only the port's own chassis has BFD sessions with its gateways. */
+    if (n_tunnels != 1 || c->ext->offload->used_liveness) {
         return false;
     }
 
@@ -285,6 +292,12 @@ static void
 conclude(const struct composer *c, const struct evaluation *e)
 {
     uint8_t request = request_for(e);
+
+    /* The backend redoes any other change that the ACL block makes, but this
+     * one comes from the session. */
+    if (e->passed) {
+        c->flow->dl_dst = e->eth_dst;
+    }
 
     if (!e->passed && !request) {
         xlate_ext_report(c->ext, "denied");
@@ -351,6 +364,7 @@ frontend_verdict(struct composer *c)
 
     if (e) {
         e->passed = true;
+        e->eth_dst = c->flow->dl_dst;
     } else {
         struct odp_remote_fe params = {
             .word = (wire_word(WIRE_VERDICT, VERDICT_PASS | VERDICT_GENERATED)

@@ -17,6 +17,7 @@ struct xlate_ext;
 struct offload_xlate_state {
     struct evaluation *evaluation;      /* Of a port's ACLs, on a frontend. */
     struct route *route;                /* To a member. */
+    bool used_liveness;                 /* A bundle action chose a port. */
 };
 
 void offload_xlate(const struct xlate_ext *, const struct ofpact *remote_fe,
