@@ -37,16 +37,15 @@ def build_unit_tests(cache: Cache, stack: Stack) -> None:
 
     def build(job: Job) -> None:
         compiler = shlex.split(plain.expand("$(COMPILE) -Werror"))
-        libraries = shlex.split(
-            plain.expand("$(LDFLAGS) lib/.libs/libopenvswitch.a $(SSL_LIBS) $(CAPNG_LDADD) $(LIBS)")
-        )
+        linker = shlex.split(plain.expand("$(LIBTOOL) --silent --tag=CC --mode=link $(CCLD)"))
+        libraries = shlex.split(plain.expand("$(LDFLAGS) lib/libopenvswitch.la $(LIBS)"))
         objects = output / "objects"
         objects.mkdir(parents=True, exist_ok=True)
         for source in sorted(tests.glob("*.c")):
             # Compiling apart from linking lets ccache skip the tests that did not change.
             obj = objects / f"{source.stem}.o"
             job.run(*compiler, "-c", source, "-o", obj, cwd=plain.path)
-            job.run(*compiler, obj, *libraries, "-o", output / source.stem, cwd=plain.path)
+            job.run(*linker, obj, *libraries, "-o", output / source.stem, cwd=plain.path)
         remove(objects)
 
     key = digest(stack.ovs_key, digest_files(tests, tests.glob("*.[ch]")))
