@@ -14,7 +14,7 @@
 void
 candidates_init(struct candidates *c, const struct execution *x)
 {
-    c->health = LINK_SUSPECT;
+    c->health = LINK_DOWN;
     c->n = 0;
     c->pinned = c->doubtful = 0;
 

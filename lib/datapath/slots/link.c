@@ -10,7 +10,8 @@
 #define SUSPECT_PROBES 3
 #define SUSPECT_INTERVALS 4
 #define SPARSE_INTERVALS 40
-#define BACKOFF 25
+#define BACKOFF_PROBES 250
+#define BACKOFF_INTERVALS 25
 #define DOWN_PROBES 10
 #define DOWN_USEC (1000 * 1000)
 
@@ -125,18 +126,28 @@ links_answered(struct links *links, const struct dp_packet *packet)
     return changed;
 }
 
-enum link_health
-link_health(struct link *link, long long now)
+static bool
+is_silent(struct link *link, long long now)
 {
     unsigned int n = atomic_count_get(&link->n_unanswered);
     int patience = n >= SUSPECT_PROBES ? SUSPECT_INTERVALS : SPARSE_INTERVALS;
-    enum link_answer answer = link_answer(link);
 
-    if (n && age(&link->waiting_since, now) >= patience * probe_interval()) {
-        return LINK_SUSPECT;
+    return n && age(&link->waiting_since, now) >= patience * probe_interval();
+}
+
+enum link_health
+link_health(struct link *link, long long now)
+{
+    enum link_answer answer = link_answer(link);
+    bool silent = is_silent(link, now);
+
+    if (silent && atomic_count_get(&link->n_unanswered) >= DOWN_PROBES
+        && age(&link->waiting_since, now) >= DOWN_USEC) {
+        return LINK_DOWN;
     }
-    return (answer == LINK_READY ? LINK_HEALTHY
-            : answer == LINK_NO_ANSWER ? LINK_UNKNOWN
+    return (answer == LINK_NO_ANSWER ? LINK_UNKNOWN
+            : silent ? LINK_SUSPECT
+            : answer == LINK_READY ? LINK_HEALTHY
             : LINK_RELUCTANT);
 }
 
@@ -151,8 +162,7 @@ bool
 link_is_down(struct link *link, long long now)
 {
     return (link_answer(link) == LINK_LEAVING
-            || (atomic_count_get(&link->n_unanswered) >= DOWN_PROBES
-                && age(&link->waiting_since, now) >= DOWN_USEC));
+            || link_health(link, now) == LINK_DOWN);
 }
 
 const char *
@@ -161,12 +171,12 @@ link_describe(struct link *link, long long now)
     static const char *const names[] = {
         [LINK_HEALTHY] = "ready",
         [LINK_RELUCTANT] = "busy",
-        [LINK_UNKNOWN] = "unknown",
         [LINK_SUSPECT] = "suspect",
+        [LINK_UNKNOWN] = "unknown",
+        [LINK_DOWN] = "down",
     };
 
     return (link_answer(link) == LINK_LEAVING ? "leaving"
-            : link_is_down(link, now) ? "down"
             : names[link_health(link, now)]);
 }
 
@@ -175,7 +185,8 @@ link_describe(struct link *link, long long now)
 struct dp_packet *
 link_probe(struct link *link, long long now)
 {
-    int backoff = atomic_count_get(&link->n_unready) >= BACKOFF ? BACKOFF : 1;
+    int backoff = (atomic_count_get(&link->n_unready) >= BACKOFF_PROBES
+                   ? BACKOFF_INTERVALS : 1);
     struct dp_packet *packet;
     struct probe *probe;
     uint32_t nonce;
@@ -184,7 +195,9 @@ link_probe(struct link *link, long long now)
         return NULL;
     }
 
-    bool deaf = link_health(link, now) == LINK_SUSPECT;
+    /* One that never answered is more likely starting than unheard. */
+    enum link_health health = link_health(link, now);
+    bool deaf = health == LINK_SUSPECT || health == LINK_DOWN;
 
     atomic_store_relaxed(&link->probed_at, now);
     if (!atomic_count_get(&link->n_unanswered)) {

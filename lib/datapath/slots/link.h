@@ -15,7 +15,8 @@
  *     silence.  With traffic too sparse for that, one probe that is 40 I old
  *     is enough.  Suspects are bypassed, and one answer clears them.
  *
- *   - A member that has not been ready for 25 probes gets one in 25 I.
+ *   - A member that has not been ready for 250 probes gets one in 25 I.  That
+ *     is late enough not to delay one that is loading its rules.
  *
  *   - A member is down, which is news for the control plane, when 10 probes
  *     are unanswered and the first is a second old.
@@ -42,8 +43,9 @@ enum link_answer {
 enum link_health {
     LINK_HEALTHY,
     LINK_RELUCTANT,
-    LINK_UNKNOWN,
-    LINK_SUSPECT,
+    LINK_SUSPECT,       /* Has answered before, and may only be slow. */
+    LINK_UNKNOWN,       /* Has never answered, and may have no rules. */
+    LINK_DOWN,
 };
 
 struct link {
