@@ -203,6 +203,12 @@ add_guard(struct builder *b, enum direction direction, enum ovn_stage stage)
     put_remote_fe(b, direction == OUTBOUND ? REMOTE_FE_TRACK : REMOTE_FE_SEND,
                   REMOTE_FE_F_BACKEND, FRONTENDS);
     add_flow(b, table_of(stage), UINT16_MAX);
+
+    /* An ovs-vswitchd that was downgraded refuses that flow, but takes the
+     * rest of the bundle. */
+    match_port(b, direction);
+    match_flag(b, FLAG_PASSED, false);
+    add_flow(b, table_of(stage), UINT16_MAX - 1);
 }
 
 static uint8_t
