@@ -52,6 +52,7 @@ bench: build ## Run the benchmarks, with options in BENCH_ARGS
 	$(AS_ROOT) $(VENV)/python -m spillway_bench $(BENCH_ARGS)
 
 check: build lint test ## Build, lint and test, as CI does
+	@$(UPSTREAM) --quick
 
 check-upstream: packages ## Run OVS's and OVN's own tests, with options in UPSTREAM_ARGS
 	@$(UPSTREAM) $(UPSTREAM_ARGS)

@@ -54,13 +54,14 @@ class Snapshot:
     def _compile(self, job: Job) -> None:
         """Runs "make check" short of the tests.  That checks the sources and manuals too."""
         for addition in (sources.OVS, sources.OVN):
-            source = self._root / addition.name
+            source, build = self._root / addition.name, self._root / _BUILDS[addition.name]
+            job.run("make", JOBS, "distfiles", f"../{addition.name}/tests/testsuite", cwd=build)
+
             # Those checks read the files that Git tracks, so add ours and drop generated ones.
-            generated = ("tests/*testsuite",)
-            job.run("git", "rm", "-q", "--cached", "--ignore-unmatch", *generated, cwd=source)
-            if (source / addition.copy).exists():
-                job.run("git", "add", "--force", f"{addition.copy}/*.[ch]", cwd=source)
-            build = self._root / _BUILDS[addition.name]
-            job.run("make", f"../{addition.name}/tests/testsuite", cwd=build)
+            listed = (build / "distfiles").read_text().split()
+            ours = [name for name in listed if name.startswith(f"{addition.copy}/")]
+            job.run("git", "add", "--force", *ours, cwd=source)
+            job.run("git", "rm", "--cached", "--ignore-unmatch", "tests/*testsuite", cwd=source)
+
             # HEADERS would generate the system test suites too.
             job.run("make", JOBS, "check", "HEADERS=", "TESTSUITEFLAGS=--version", cwd=build)
