@@ -16,6 +16,25 @@ lib_libopenvswitch_la_SOURCES += \
 	lib/spillway/offload/receive.c \
 	lib/spillway/offload/transmit.c \
 	lib/spillway/offload/transmit.h \
+	lib/spillway/rules/array.h \
+	lib/spillway/rules/atom.c \
+	lib/spillway/rules/atom.h \
+	lib/spillway/rules/key.c \
+	lib/spillway/rules/key.h \
+	lib/spillway/rules/matcher-lookup.h \
+	lib/spillway/rules/matcher-private.h \
+	lib/spillway/rules/matcher.c \
+	lib/spillway/rules/matcher.h \
+	lib/spillway/rules/pattern.c \
+	lib/spillway/rules/pattern.h \
+	lib/spillway/rules/program.c \
+	lib/spillway/rules/program.h \
+	lib/spillway/rules/ranges.c \
+	lib/spillway/rules/ranges.h \
+	lib/spillway/rules/reduce.c \
+	lib/spillway/rules/reduce.h \
+	lib/spillway/rules/view.c \
+	lib/spillway/rules/view.h \
 	lib/spillway/session/counters.c \
 	lib/spillway/session/counters.h \
 	lib/spillway/session/dump.c \
@@ -55,7 +74,11 @@ ofproto_libofproto_la_SOURCES += \
 	lib/spillway/offload/monitor.c \
 	lib/spillway/offload/monitor.h \
 	lib/spillway/offload/xlate.c \
-	lib/spillway/offload/xlate.h
+	lib/spillway/offload/xlate.h \
+	lib/spillway/rules/compiler.c \
+	lib/spillway/rules/compiler.h \
+	lib/spillway/rules/xlate.c \
+	lib/spillway/rules/xlate.h
 
 vswitchd_ovs_vswitchd_SOURCES += \
 	lib/spillway/vswitchd.c \

@@ -5,6 +5,9 @@
 
 #include "spillway/offload/appctl.h"
 #include "spillway/offload/monitor.h"
+#include "spillway/offload/port.h"
+#include "spillway/rules/compiler.h"
+#include "spillway/rules/view.h"
 #include "spillway/session/session.h"
 #include "spillway/settings.h"
 #include "spillway/sync/file.h"
@@ -20,6 +23,8 @@ void
 spillway_configure(const struct ovsrec_open_vswitch *cfg)
 {
     spillway_settings_update(&cfg->other_config);
+    views_configure(smap_get_def(&cfg->other_config, "spillway-classifier",
+                                 "auto"));
 }
 
 void
@@ -31,6 +36,9 @@ spillway_run(void)
     if (!restored && sessions_are_attached()) {
         restored = true;
         sync_file_restore();
+    }
+    if (!cmap_is_empty(&offload_ports)) {
+        rules_compiler_start();
     }
     offload_monitor_run();
 }

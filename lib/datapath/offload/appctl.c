@@ -8,6 +8,7 @@
 #include "openvswitch/json.h"
 #include "openvswitch/shash.h"
 #include "spillway/offload/port.h"
+#include "spillway/rules/view.h"
 #include "spillway/session/counters.h"
 #include "spillway/session/record.h"
 #include "spillway/session/session.h"
@@ -162,6 +163,9 @@ port_to_json(struct offload_port *port, size_t *bytes)
     put_integer(json, "id", port->id);
     json_object_put(json, "members", members_to_json(port, &d->rf));
 
+    if (flags & REMOTE_FE_F_FRONTEND) {
+        json_object_put(json, "classifier", views_to_json(port->id));
+    }
     if (d->zone) {
         session_zone_get_stats(d->zone, &stats);
         put_integer(json, "zone", d->rf.zone);
@@ -223,6 +227,7 @@ appctl_settings(struct unixctl_conn *conn, int argc OVS_UNUSED,
     put_integer(json, "spillway-" KEY, spillway_setting(SETTING_##NAME));
     SPILLWAY_SETTINGS
 #undef SETTING
+    json_object_put_string(json, "spillway-classifier", views_variant_name());
     json_object_put(json, "spillway-helper",
                     json_boolean_create(spillway_setting(SETTING_HELPER)));
     reply(conn, json);

@@ -14,6 +14,7 @@
 #include "openvswitch/ofp-actions.h"
 #include "spillway/offload/compose.h"
 #include "spillway/offload/protocol.h"
+#include "spillway/rules/xlate.h"
 #include "spillway/session/record.h"
 #include "spillway/session/session.h"
 
@@ -316,9 +317,17 @@ frontend_evaluate(struct composer *c)
     struct evaluation e = { .has_effects = false };
 
     compose_receive(c);
-    xlate_ext_commit(c->ext);
 
     enum wire_kind kind = wire_kind(c->word);
+    struct rules_xlate *rules = NULL;
+
+    if ((kind == WIRE_QUERY || kind == WIRE_STATE)
+        && !c->ext->offload->evaluation) {
+        rules = rules_xlate_start(c->ext, c->rf.id, c->word & WIRE_OUTBOUND);
+        c->ext->offload->rules = rules;
+    }
+    xlate_ext_commit(c->ext);
+
     size_t start = c->odp->size;
 
     if (c->ext->offload->evaluation) {
@@ -349,6 +358,11 @@ frontend_evaluate(struct composer *c)
     } else {
         xlate_ext_report(c->ext, "not the sender's to say; dropping");
         compose_count(c, PORT_FORBIDDEN);
+    }
+
+    if (rules) {
+        c->ext->offload->rules = NULL;
+        rules_xlate_finish(rules);
     }
 
     /* What goes to ovn-controller takes all the registers along. */

@@ -6,6 +6,7 @@
 #include "openvswitch/ofp-actions.h"
 #include "ovs-thread.h"
 #include "seq.h"
+#include "spillway/rules/view.h"
 #include "spillway/session/session.h"
 #include "spillway/slots/slots.h"
 
@@ -162,6 +163,7 @@ offload_rule_removed(const void *rule, const struct ofpact *ofpacts,
     }
     if (ovs_list_is_empty(&port->declarations)) {
         cmap_remove(&offload_ports, &port->node, port->id);
+        views_forget_port(port->id);
         ovsrcu_postpone(free, port);
     } else {
         apply_newest_declaration(port);

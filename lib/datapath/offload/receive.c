@@ -8,6 +8,7 @@
 #include "coverage.h"
 #include "seq.h"
 #include "spillway/offload/port.h"
+#include "spillway/rules/view.h"
 #include "spillway/wire/split.h"
 #include "spillway/wire/wire.h"
 
@@ -65,6 +66,18 @@ drop:
     return NULL;
 }
 
+/* Has the classifier look at a message that is for a frontend's ACLs. */
+static void
+classify(struct rules_signer *signer, struct dp_packet *packet)
+{
+    uint32_t word = packet->md.pkt_mark;
+
+    if (wire_kind(word) == WIRE_QUERY || wire_kind(word) == WIRE_STATE) {
+        rules_signer_add(signer, packet, wire_id(packet),
+                         word & WIRE_OUTBOUND);
+    }
+}
+
 /* Strips Spillway's header from those packets in 'batch' that have one, and
  * consumes the messages that need no flow. */
 void
@@ -72,14 +85,20 @@ offload_receive(struct dp_packet_batch *batch, long long now)
 {
     size_t i, n = dp_packet_batch_size(batch);
     struct offload_port *port = NULL;
+    struct rules_signer signer;
     struct dp_packet *packet;
 
+    rules_signer_init(&signer);
     DP_PACKET_BATCH_REFILL_FOR_EACH (i, n, packet, batch) {
         if (wire_is_ours(packet)) {
             packet = receive_message(packet, &port, now, true);
+            if (packet) {
+                classify(&signer, packet);
+            }
         }
         if (packet) {
             dp_packet_batch_refill(batch, packet, i);
         }
     }
+    rules_signer_flush(&signer);
 }

@@ -16,6 +16,7 @@ struct xlate_ext;
 /* The part of a translation's state that is ours.  Starts out zeroed. */
 struct offload_xlate_state {
     struct evaluation *evaluation;      /* Of a port's ACLs, on a frontend. */
+    struct rules_xlate *rules;          /* For the evaluation's lookups. */
     struct route *route;                /* To a member. */
     bool used_liveness;                 /* A bundle action chose a port. */
 };
