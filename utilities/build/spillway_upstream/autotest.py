@@ -19,10 +19,12 @@ _RESULT = re.compile(
 )
 _PROGRESS_STEP = 100
 
-# The tests can reach only their own loopback, and their daemons end with them.  The shell stays,
-# as process 1, to reap those daemons.  OVN's IPFIX tests fail without a default route.
-_SET_UP = "PATH=$PATH:/usr/sbin; ip link set lo up && ip route add default dev lo"
+# The tests can reach only their own loopback, and they and their daemons end when we do.  The
+# shell stays, as process 1, to reap those daemons.  Some of OVN's tests need a default route, and
+# many hang if "python3" is not the system's, which has Scapy.
+_SET_UP = "PATH=/usr/sbin:/usr/bin:$PATH; ip link set lo up && ip route add default dev lo"
 _ISOLATED = (
+    *("setpriv", "--pdeathsig=KILL"),
     *("unshare", "--net", "--pid", "--mount-proc", "--kill-child"),
     *(["--map-root-user"] if os.geteuid() else []),
     *("sh", "-c", f'{_SET_UP} && "$@"; exit', "sh"),
