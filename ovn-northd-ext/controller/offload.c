@@ -12,6 +12,7 @@
 #include "spillway/controller/datapath.h"
 #include "spillway/controller/plan.h"
 
+static struct ovsdb_idl_loop *sb_loop;
 static struct ovsdb_idl *sb_idl;
 static const struct hmap *(*get_tunnels)(void *non_vif_data);
 static size_t seqno_type;
@@ -121,12 +122,14 @@ static ENGINE_NODE_WITH_CLEAR_TRACK_DATA(offload, "offload");
 /* Returns the node on which runtime_data and pflow_output are to depend.
  * 'tunnels' finds the chassis tunnels in the data of 'non_vif_data'. */
 struct engine_node *
-offload_engine_init(struct ovsdb_idl *idl, struct engine_node *port_binding,
+offload_engine_init(struct ovsdb_idl_loop *loop,
+                    struct engine_node *port_binding,
                     struct engine_node *chassis,
                     struct engine_node *non_vif_data,
                     const struct hmap *(*tunnels)(void *))
 {
-    sb_idl = idl;
+    sb_loop = loop;
+    sb_idl = loop->idl;
     get_tunnels = tunnels;
 
     engine_add_input(&en_offload, &en_offload_inputs, offload_replan_handler);
@@ -204,6 +207,18 @@ awaits_rules(const struct port_plan *plan)
     return plan->roles & REMOTE_FE_F_FRONTEND && !plan->has_rules;
 }
 
+/* Losing the southbound database forces a recompute, and takes away the
+ * transaction that a recompute needs, so the engine stops until it is back.  A
+ * backend cannot wait that long, and gets one more transaction for each piece
+ * of news.  Its commit fails, which is made up for on reconnection. */
+static void
+unblock_engine(void)
+{
+    if (stale && !ovsdb_idl_is_connected(sb_idl)) {
+        sb_loop->skip_seqno = ovsdb_idl_get_seqno(sb_idl) - 1;
+    }
+}
+
 void
 offload_before_engine(const struct sbrec_chassis *chassis, bool settled)
 {
@@ -215,6 +230,9 @@ offload_before_engine(const struct sbrec_chassis *chassis, bool settled)
         const struct port_plan *plan = node->data;
 
         stale |= awaits_rules(plan) && plan->rules_requested && settled;
+        if (plan->roles & REMOTE_FE_F_BACKEND) {
+            unblock_engine();
+        }
     }
 }
 

@@ -10,12 +10,13 @@
 struct engine_node;
 struct hmap;
 struct ovsdb_idl;
+struct ovsdb_idl_loop;
 struct ovsdb_idl_txn;
 struct ovsrec_bridge;
 struct ovsrec_open_vswitch;
 struct sbrec_chassis;
 
-struct engine_node *offload_engine_init(struct ovsdb_idl *sb_idl,
+struct engine_node *offload_engine_init(struct ovsdb_idl_loop *sb_loop,
                                         struct engine_node *port_binding,
                                         struct engine_node *chassis,
                                         struct engine_node *non_vif_data,
