@@ -41,7 +41,7 @@ def run(args: Namespace) -> Iterator[str]:
     with Sandbox.up() as sandbox:
         site = Site(sandbox, args.frontends, more_rules=rules)
         site.set_timers({"retire": 0})
-        bare = [member.flow_count() for member in site.members]
+        bare = site.members[0].flow_count()
         daemons = {
             f"{role}'s {name}": chassis.daemon(name)
             for role, chassis in (("a frontend", site.members[0]), ("the backend", site.host))
@@ -55,10 +55,10 @@ def run(args: Namespace) -> Iterator[str]:
             times.append(_activate(site, args.frontends))
             for name, daemon in daemons.items():
                 cpu[name] += daemon.cpu_seconds() - before[name]
-            flows = min(member.flow_count() for member in site.members) - bare[0]
+            flows = min(member.flow_count() for member in site.members) - bare
             site.fall_back()
             wait_until(
-                lambda: [member.flow_count() for member in site.members] == bare,
+                lambda: all(each.flow_count() < bare + len(rules) for each in site.members),
                 "the frontends to drop the rules",
             )
             sandbox.sync()

@@ -17,7 +17,7 @@ from spillway_sandbox import Vm
 
 PATIENCE = 60.0  # Seconds without an answer, after which a connection counts as broken.
 
-_RECEIVE_BUFFER = 32 << 10  # The kernel doubles it.
+_WINDOW = 64 << 10
 _MORE_THAN_A_WINDOW = 80 << 10
 _MESSAGE = 200
 _PAUSE = 0.02
@@ -37,8 +37,6 @@ class Connection:
         self.acceptor = acceptor
         self.broken = False
         for end in (opener, acceptor):
-            # Only now, so that the handshake has agreed on a window scale.
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * _MORE_THAN_A_WINDOW)
 
 
@@ -78,6 +76,7 @@ class Connections:
 
     def __init__(self, ways: Sequence[Way], count: int) -> None:
         self.all: list[Connection] = []
+        self.patience = PATIENCE
         self._lock = threading.Lock()
         self._done = threading.Event()
         self._busy: list[Connection] = []
@@ -101,14 +100,17 @@ class Connections:
         self._talker.join()
         self._sockets.close()
 
-    def count_broken(self, patience: float = PATIENCE) -> int:
+    def count_broken(self) -> int:
         """Use every connection, and return how many have failed so far."""
         with self._lock:
-            _exchange(self.all, _MESSAGE, patience)
+            _exchange(self.all, _MESSAGE, self.patience)
             return sum(each.broken for each in self.all)
 
     @staticmethod
     def _open(way: Way, count: int, stack: contextlib.ExitStack) -> list[Connection]:
+        # Unlike SO_RCVBUF, this bounds the window and still leaves it a scale factor.
+        for vm in (way.opener, way.acceptor):
+            vm.sysctl({"ipv4/tcp_rmem": f"4096 {_WINDOW} {_WINDOW}"})
         opened = []
         with way.acceptor.socket() as listener:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -128,4 +130,4 @@ class Connections:
                 if self._done.wait(_PAUSE):
                     return
                 with self._lock:
-                    _exchange(wave, _MESSAGE, PATIENCE)
+                    _exchange(wave, _MESSAGE, self.patience)

@@ -15,8 +15,9 @@ from ..results import Spread
 from . import buffers, faults
 from .connections import Connections, Way
 from .gateway import Gateways
-from .site import DENIED_PORT, Site, evaluated, links
+from .site import DENIED_PORT, Site, links
 from .streams import Streams
+from .witness import carrier
 
 _INTERVAL = 0.001
 _TUNED_BFD = {"min-rx": 10, "min-tx": 10, "mult": 3}
@@ -73,20 +74,12 @@ def _settle(site: Site, peer: Vm) -> None:
     wait_until(ready, "every frontend to be ready")
 
 
-def _carrier(site: Site, streams: Streams) -> Chassis:
-    """Return the frontend that the streams' one allowed flow goes through."""
-    before = list(map(evaluated, site.members))
-    streams.wait_for_more(1000)
-    grown = [evaluated(each) - old for each, old in zip(site.members, before, strict=True)]
-    return site.members[grown.index(max(grown))]
-
-
 def _frontend_outages(
     site: Site, peer: Vm, names: Sequence[str], repeats: int
 ) -> Iterator[tuple[str, list[float]]]:
     with _streams(site.ways(peer)[0], DENIED_PORT) as streams:
         _settle(site, peer)
-        victim = _carrier(site, streams)
+        victim = carrier(site, streams)
         for name in names:
             fault = faults.OF_A_FRONTEND.get(name)
             outages = []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 
 from spillway_sandbox import Chassis, Daemon
+from spillway_sandbox.chassis import INTEGRATION_BRIDGE, PHYSICAL_BRIDGE
 
 from . import buffers
 from .site import Site
@@ -39,6 +40,22 @@ def revive(daemon: Daemon) -> None:
 
 
 @contextlib.contextmanager
+def saved_flows(chassis: Chassis) -> Iterator[None]:
+    """Save the flows, and restore them after the block, as "ovs-ctl restart" does."""
+    save = chassis.prefix / "share/openvswitch/scripts/ovs-save"
+    restore = chassis.run(save, "save-flows", INTEGRATION_BRIDGE, PHYSICAL_BRIDGE)
+    yield
+    chassis.run("sh", "-e", stdin=restore)
+
+
+@contextlib.contextmanager
+def _crashed(_: Site, frontend: Chassis) -> Iterator[None]:
+    # Without the southbound database, ovn-controller would not install the flows again.
+    with saved_flows(frontend), killed(frontend.vswitchd):
+        yield
+
+
+@contextlib.contextmanager
 def cut(site: Site, paths: Iterable[tuple[Chassis, Chassis]]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for source, destination in paths:
@@ -54,7 +71,7 @@ def no_control_plane(site: Site) -> AbstractContextManager[None]:
 
 # What can happen to a frontend.
 OF_A_FRONTEND: dict[str, Fault] = {
-    "killed": lambda _, frontend: killed(frontend.vswitchd),
+    "killed": _crashed,
     "frozen": lambda _, frontend: frozen(frontend.vswitchd),
     "cut toward the backend": lambda site, frontend: cut(site, [(frontend, site.host)]),
     "cut from the backend": lambda site, frontend: cut(site, [(site.host, frontend)]),

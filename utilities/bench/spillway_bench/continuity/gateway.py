@@ -62,7 +62,8 @@ class Gateways:
 
         def sees_both_peers(chassis: Chassis) -> bool:
             sessions = chassis.appctl("bfd/show")
-            return sessions.count("Forwarding: true") == sessions.count("Session State: up") / 2 == 2
+            # Each session gives its own state and the remote one.
+            return sessions.count("Forwarding: true") == 2 and sessions.count("State: up") == 4
 
         southbound = self.sandbox.central.sb
         [row] = southbound.select("Chassis", name=self.active.name)

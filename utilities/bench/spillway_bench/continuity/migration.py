@@ -8,8 +8,7 @@ from spillway_sandbox import Chassis, ChassisSpec, Sandbox, wait_until
 
 from . import buffers
 from .site import PORT, Site, view
-from .transitions import wait_for_traffic
-from .witness import Witness, watch
+from .witness import Witness, wait_for_traffic, watch
 
 
 def _request(site: Site, *options: str) -> None:

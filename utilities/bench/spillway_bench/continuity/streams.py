@@ -63,6 +63,8 @@ class _Pacer:
         self.heard_at: dict[socket.socket, float] = {}
 
     def run(self, pipe: Pipe, interval: float) -> None:
+        requests = select.poll()
+        requests.register(pipe, select.POLLIN)
         due, tick = time.monotonic(), 0
         while True:
             for end in self.allowed[tick % len(self.allowed)]:
@@ -77,7 +79,8 @@ class _Pacer:
                 self._read()
             tick += 1
             due = max(due + interval, time.monotonic())
-            while select.select([pipe], [], [], max(due - time.monotonic(), 0))[0]:
+            time.sleep(max(due - time.monotonic(), 0))
+            if requests.poll(0):
                 method, argument = pipe.recv()
                 self._read()
                 pipe.send(getattr(self, method)(argument))

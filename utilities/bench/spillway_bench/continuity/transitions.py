@@ -4,20 +4,13 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from spillway_sandbox import Sandbox, wait_until
+from spillway_sandbox import Sandbox
 
 from ..errors import BenchError
-from .site import Site, evaluated
-from .witness import watch
+from .site import Site
+from .witness import wait_for_traffic, watch
 
 _MOST_FRONTENDS = 8
-
-
-def wait_for_traffic(site: Site) -> None:
-    """Wait until the frontends evaluate the port's packets."""
-    frontends = [site.sandbox.chassis[name] for name in site.frontends()]
-    before = sum(map(evaluated, frontends))
-    wait_until(lambda: sum(map(evaluated, frontends)) > before + 20, "traffic at the frontends")
 
 
 def run(args: Namespace) -> Iterator[str]:

@@ -5,9 +5,11 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from spillway_sandbox import Chassis, wait_until
+
 from ..errors import BenchError
 from .connections import Connections
-from .site import DENIED_PORT, Site
+from .site import DENIED_PORT, Site, evaluated
 from .streams import Streams, Tally
 
 _FLOWS_EACH_WAY = 16  # Enough to reach all of eight frontends, nearly always.
@@ -53,3 +55,18 @@ def watch(site: Site, connections: int, interval: float = 0.005) -> Iterator[Wit
         contextlib.closing(Streams(site.ways() * _FLOWS_EACH_WAY, DENIED_PORT, interval)) as udp,
     ):
         yield Witness(tcp, udp)
+
+
+def wait_for_traffic(site: Site) -> None:
+    """Wait until the frontends evaluate the port's packets."""
+    frontends = [site.sandbox.chassis[name] for name in site.frontends()]
+    before = sum(map(evaluated, frontends))
+    wait_until(lambda: sum(map(evaluated, frontends)) > before + 20, "traffic at the frontends")
+
+
+def carrier(site: Site, streams: Streams) -> Chassis:
+    """Return the frontend that the streams' one allowed flow goes through."""
+    before = list(map(evaluated, site.members))
+    streams.wait_for_more(1000)
+    grown = [evaluated(each) - old for each, old in zip(site.members, before, strict=True)]
+    return site.members[grown.index(max(grown))]
