@@ -45,6 +45,8 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/placement.h \
 	spillway/northd/port.c \
 	spillway/northd/port.h \
+	spillway/northd/provider.c \
+	spillway/northd/provider.h \
 	spillway/northd/stage.c \
 	spillway/northd/stage.h \
 	spillway/northd/switch.c \

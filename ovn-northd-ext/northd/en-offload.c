@@ -16,6 +16,7 @@
 #include "northd/northd.h"
 #include "openvswitch/poll-loop.h"
 #include "spillway/northd/port.h"
+#include "spillway/northd/provider.h"
 #include "timeval.h"
 
 struct ed_type_offload {
@@ -215,8 +216,9 @@ note_switch_changes(struct engine_node *node, struct offload_ports *ports)
         offload_switches_one_changed(switches, &ls->header_.uuid);
     }
 
-    if (switches->lbs_from_routers
-        && input_changed(node, "NB_logical_router")) {
+    if ((switches->lbs_from_routers
+         && input_changed(node, "NB_logical_router"))
+        || offload_provider_paths_changed(ports->tables.nb)) {
         offload_switches_all_changed(switches);
     }
     note_port_group_changes(engine_get_input_data("port_group", node), ports);
