@@ -6,12 +6,12 @@ import os
 import shlex
 import time
 
-from offload import port
 from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import Ether
-from traffic import TIMEOUT, inject, received
 
+from offload import port
 from spillway_sandbox import VmSpec
+from traffic import TIMEOUT, inject, received
 
 ROUTER_MAC = "02:00:00:ff:00:01"
 PHYSNET = {"ovn-bridge-mappings": "physnet:br-phy"}

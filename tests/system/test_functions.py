@@ -5,8 +5,10 @@ import contextlib
 import re
 
 import pytest
+
 from networks import ROUTER_MAC, configure, copies, datagram, router_port, send_until
 from offload import Cloud, port
+from spillway_sandbox import CommandError, VmSpec, wait_until
 from traffic import (
     assert_allowed,
     assert_denied,
@@ -18,8 +20,6 @@ from traffic import (
     udp,
     wait_for_frame,
 )
-
-from spillway_sandbox import CommandError, VmSpec, wait_until
 
 BALANCED, COUNTED = 8443, 9000
 

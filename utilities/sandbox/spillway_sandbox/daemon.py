@@ -160,6 +160,7 @@ class Host(Node):
     def environment(self) -> dict[str, str]:
         env = super().environment()
         env["PATH"] = f"{self.prefix}/bin:{self.prefix}/sbin:{env['PATH']}"
+        env["PYTHONPATH"] = f"{self.prefix}/share/openvswitch/python"  # For ovn-detrace.
         for project in ("OVS", "OVN"):
             for kind in ("RUN", "LOG", "DB", "SYSCONF"):
                 env[f"{project}_{kind}DIR"] = str(self.directory)
