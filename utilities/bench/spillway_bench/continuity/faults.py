@@ -45,7 +45,8 @@ def saved_flows(chassis: Chassis) -> Iterator[None]:
     save = chassis.prefix / "share/openvswitch/scripts/ovs-save"
     restore = chassis.run(save, "save-flows", INTEGRATION_BRIDGE, PHYSICAL_BRIDGE)
     yield
-    chassis.run("sh", "-e", stdin=restore)
+    # Not "-e": the script's first step fails if ovn-controller has already taken it.
+    chassis.run("sh", stdin=restore)
 
 
 @contextlib.contextmanager
