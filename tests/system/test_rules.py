@@ -219,6 +219,20 @@ def test_other_ports_rules_leave_the_classifier_alone(site):
     assert site.passing([_client("20.0.0.1", 22)]) == set()
 
 
+def test_revalidation_keeps_the_megaflows(site):
+    keep = ["other_config:max-idle=600000", "other_config:min-revalidate-pps=0"]
+    site.frontend.vsctl("set", "Open_vSwitch", ".", *keep)
+    site.allow("ip4.src == 20.0.0.0/8 && tcp.dst == 80")
+    site.compiled()
+    site.passing([_client("20.0.0.1", 80), _client("21.0.0.1", 80)])
+    before = set(site.megaflows())
+    site.frontend.ofctl("add-flow", "br-int", "table=250,actions=drop")
+    for _ in range(3):
+        site.frontend.appctl("revalidator/wait")
+    assert len(before) >= 2
+    assert set(site.megaflows()) == before
+
+
 def test_rules_that_do_not_fit_keep_their_verdicts(site):
     site.allow(
         "ip4.src != 20.0.0.1 && tcp.dst == {80, 82}",

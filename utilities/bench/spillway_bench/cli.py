@@ -12,7 +12,7 @@ from typing import Any, get_args
 from spillway_sandbox import SandboxError, workloads
 from spillway_sandbox.stacks import cache_directory
 
-from . import cycles, latency, long_flows, memory, plot, rate, report
+from . import cycles, latency, long_flows, memory, plot, rate, report, update
 from .conngen import MAX_PAYLOAD, MAX_WINDOW
 from .continuity import commands as continuity
 from .errors import BenchError
@@ -87,12 +87,6 @@ _OPTIONS = (
         ("cycles", "long-flows"),
         choices=get_args(Role),
     ),
-    _option(
-        "client_networks",
-        "on firewall, take Spillway's clients from N networks; 0 spreads them like stock's",
-        ("cycles", "rate"),
-        **_count(0, 100_000),
-    ),
     _option("background", "idle established sessions", ("cycles", "long-flows"), **_count(0)),
     _option("sessions", "sessions to establish", ("memory",), **_count()),
     _option("flows", "connections that exchange packets", ("long-flows",), **_count()),
@@ -156,6 +150,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, benchmark in _BENCHMARKS.items():
         _add_options(commands.add_parser(name, help=benchmark.title), [benchmark])
     continuity.add(commands, _between)
+    update.add(commands, _between)
     return parser
 
 

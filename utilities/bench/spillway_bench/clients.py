@@ -1,36 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 """The generator's tuple file: which connections a benchmark may open."""
 
-import itertools
-import random
 import struct
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
-from spillway_sandbox.workloads import Client, Rule, Workload, to_ipv6
+from spillway_sandbox.workloads import Client, to_ipv6
 
 from .settings import Settings
 
 # The layout of "struct tuple" in conngen/tuples.h.
 _TUPLE = struct.Struct("!16sHH")
-
-
-def narrow(workload: Workload, networks: int) -> Workload:
-    """Return a workload whose clients are a few of the networks that `workload` allows.
-
-    Each network has one source and one destination port, so a flow cache needs only a few entries
-    for it.  Its addresses still vary, so every connection is a new session.
-    """
-    rng = random.Random(f"{workload.name} networks {workload.seed}")
-
-    def one_network(rule: Rule) -> Rule:
-        _, source, destination = rule.client(rng)
-        widest = min(rule.sources, key=lambda prefix: prefix.prefixlen)
-        return Rule([widest], [range(source, source + 1)], [range(destination, destination + 1)])
-
-    rules = itertools.islice(itertools.cycle(workload.rules), networks)
-    return replace(workload, rules=[one_network(rule) for rule in rules])
 
 
 class TupleFile:

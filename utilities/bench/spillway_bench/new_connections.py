@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import clients, rig, scene
+from . import rig, scene
 from .conngen import Job
 from .results import Case
 from .settings import Settings
@@ -37,32 +37,16 @@ class Load:
 
 @contextlib.contextmanager
 def loads(settings: Settings, workload: str) -> Iterator[list[Load]]:
-    """Start the rigs, and give the loads to measure on them.
-
-    With the firewall's clients spread over all rules, nearly every one takes an upcall, on a
-    frontend as on stock.  Frontends that share a core cannot keep a backend busy then, so Spillway
-    gets a few client networks, and stock is measured both ways.
-    """
+    """Start the rigs, and give the loads to measure on them."""
     count = settings.connections * (settings.repeats + 1)
-    narrowed = workload == "firewall" and settings.client_networks
-    n_spread = 0 if narrowed and "stock" not in settings.systems else count
-    with scene.set_up(settings, workload, n_spread + settings.background) as stage:
-        spread, background = stage.clients[:n_spread], stage.clients[n_spread:]
-        choices = {"": spread}
-        if narrowed:
-            few = clients.narrow(stage.workload, settings.client_networks).clients(count)
-            choices = {
-                ", all clients": spread,
-                f", {settings.client_networks} client networks": stage.tuples.add(few),
-            }
+    with scene.set_up(settings, workload, count + settings.background) as stage:
+        tuples, background = stage.clients[:count], stage.clients[count:]
         with rig.build_all(stage) as rigs:
             if background:
                 for each in rigs:
                     with each.turn():
                         each.establish(background)
             yield [
-                Load(Case(workload, each.system, each.label + suffix), each, settings, tuples)
+                Load(Case(workload, each.system, each.label), each, settings, tuples)
                 for each in rigs
-                for suffix, tuples in choices.items()
-                if not (narrowed and each.system == "spillway" and tuples is spread)
             ]

@@ -56,6 +56,6 @@ BENCHMARK = Benchmark(
         "lost": "Lost",
     },
     run=_run,
-    defaults=Settings(["web", "allowlist", "firewall"], window=1024, client_networks=0),
+    defaults=Settings(["web", "allowlist", "firewall"], window=1024),
     higher_is_better=True,
 )

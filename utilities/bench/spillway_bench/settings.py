@@ -35,7 +35,6 @@ class Settings:
     payload: int = 64
 
     connections: int = 100_000
-    client_networks: int = 236
     background: int = 0
     sessions: int = 2_000_000
     flows: int = 4096
