@@ -7,6 +7,9 @@
 #include "netlink.h"
 #include "ofproto/ofproto-dpif-xlate-cache.h"
 #include "openvswitch/ofp-actions.h"
+#include "spillway/offload/protocol.h"
+#include "spillway/session/record.h"
+#include "spillway/session/session.h"
 #include "spillway/slots/slots.h"
 
 /* What translating an output to a member's tunnel found. */
@@ -263,6 +266,54 @@ compose_receive_done(const struct composer *c, bool peer_matters)
         c->masks->pkt_mark |= WIRE_PEER_MASK;
     }
     c->masks->regs[REMOTE_FE_PEER_REG] |= c->saved_peer_mask;
+}
+
+/* Returns the flow's conntrack fields as a residue (see protocol.h). */
+uint8_t
+compose_residue(const struct composer *c)
+{
+    const struct flow *flow = c->flow;
+
+    for (enum session_state s = SESSION_NEW; s <= SESSION_INVALID; s++) {
+        if (flow->ct_state == session_state_to_ct_state(s)) {
+            return ((s + 1)
+                    | (!session_mark_is_plain(flow->ct_mark, flow->ct_label)
+                       ? RESIDUE_CONTEXT
+                       : flow->ct_mark ? RESIDUE_BLOCKED : 0));
+        }
+    }
+    return 0;
+}
+
+/* The reverse of compose_residue().  'mark' and 'label' are the context. */
+void
+compose_set_residue(const struct composer *c, uint8_t residue, uint32_t mark,
+                    ovs_u128 label)
+{
+    uint8_t state = residue & RESIDUE_STATE_MASK;
+    struct flow *flow = c->flow;
+
+    if (state) {
+        flow->ct_state = session_state_to_ct_state(state - 1);
+        if (residue & RESIDUE_CONTEXT) {
+            flow->ct_mark = mark;
+            flow->ct_label = label;
+        } else if (residue & RESIDUE_BLOCKED) {
+            flow->ct_mark = SESSION_MARK_BLOCKED;
+        }
+    }
+}
+
+/* Sets the flow's conntrack fields from the residue that came in. */
+void
+compose_receive_residue(const struct composer *c)
+{
+    c->masks->pkt_mark |= WIRE_DATA_MASK;
+    if (wire_data(c->word) & RESIDUE_CONTEXT) {
+        c->masks->ct_mark = UINT32_MAX;
+        c->masks->ct_label = OVS_U128_MAX;
+    }
+    compose_set_residue(c, wire_data(c->word), c->mark, c->label);
 }
 
 /* Returns the bits of the word that describe a packet which starts out.  The

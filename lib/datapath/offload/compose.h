@@ -54,6 +54,10 @@ void compose_reply(const struct composer *);
 
 void compose_receive(struct composer *);
 void compose_receive_done(const struct composer *, bool peer_matters);
+uint8_t compose_residue(const struct composer *);
+void compose_set_residue(const struct composer *, uint8_t residue,
+                         uint32_t mark, ovs_u128 label);
+void compose_receive_residue(const struct composer *);
 uint32_t compose_journey(const struct composer *);
 const struct remote_fe_member *compose_find_member(const struct composer *,
                                                    enum remote_fe_role);

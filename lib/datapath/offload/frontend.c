@@ -9,6 +9,7 @@
 
 #include <config.h>
 
+#include "netdev-native-tnl.h"
 #include "netlink.h"
 #include "nx-match.h"
 #include "openvswitch/ofp-actions.h"
@@ -33,6 +34,7 @@ struct evaluation {
     bool failed;                /* They need what a frontend cannot do. */
     bool has_effects;           /* They log, sample or reject. */
     struct eth_addr eth_dst;    /* If passed.  A session may redirect it. */
+    uint8_t residue;            /* If passed. */
 };
 
 /* Stands in for ct() during an evaluation. */
@@ -145,8 +147,9 @@ pre_action(const struct composer *c, const struct evaluation *new)
 {
     uint8_t pre = 0;
 
-    /* A fragment's fate depends on when its datagram becomes whole. */
-    if (c->flow->nw_frag & FLOW_NW_FRAG_ANY) {
+    /* A fragment's fate depends on when its datagram becomes whole, and an
+     * outbound packet needs a residue. */
+    if (c->flow->nw_frag & FLOW_NW_FRAG_ANY || c->word & WIRE_OUTBOUND) {
         return 0;
     }
 
@@ -230,6 +233,68 @@ count_tunnels(const struct nlattr *actions, size_t len)
     return n;
 }
 
+/* Returns the far end of the tunnel that 'actions' take, or would take if the
+ * destination were not offloaded.  Returns in6addr_any if there is none. */
+static struct in6_addr
+find_tunnel_end(const struct nlattr *actions, size_t len)
+{
+    const struct nlattr *a;
+    size_t left;
+
+    NL_ATTR_FOR_EACH_UNSAFE (a, left, actions, len) {
+        struct odp_remote_fe_view view;
+
+        if (a->nla_type == OVS_ACTION_ATTR_TUNNEL_PUSH) {
+            const struct ovs_action_push_tnl *push = nl_attr_get(a);
+            void *eth = CONST_CAST(uint32_t *, push->header);
+            struct in6_addr end;
+
+            if (netdev_tnl_is_header_ipv6(eth)) {
+                memcpy(&end, &netdev_tnl_ipv6_hdr(eth)->ip6_dst, sizeof end);
+            } else {
+                in6_addr_set_mapped_ipv4(
+                    &end, get_16aligned_be32(&netdev_tnl_ip_hdr(eth)->ip_dst));
+            }
+            return end;
+        } else if (a->nla_type == OVS_ACTION_ATTR_CLONE) {
+            return find_tunnel_end(nl_attr_get(a), nl_attr_get_size(a));
+        } else if (a->nla_type == OVS_ACTION_ATTR_REMOTE_FE
+                   && odp_remote_fe_decode(a, &view)) {
+            return find_tunnel_end(view.then.actions, view.then.len);
+        }
+    }
+    return in6addr_any;
+}
+
+/* Takes the actions from offset 'start' back, and returns their tunnel's far
+ * end. */
+static struct in6_addr
+pop_tunnel_end(const struct composer *c, size_t start)
+{
+    struct in6_addr end = find_tunnel_end(ofpbuf_at(c->odp, start, 0),
+                                          c->odp->size - start);
+
+    nl_msg_reset_size(c->odp, start);
+    return end;
+}
+
+static bool
+is_backend_address(const struct composer *c, const struct in6_addr *address)
+{
+    for (size_t i = 0; i < c->rf.n_members; i++) {
+        size_t start = c->odp->size;
+        struct odp_member unused;
+        struct in6_addr end;
+
+        compose_route(c, c->rf.members[i].port, &unused, COMPOSE_DRY);
+        end = pop_tunnel_end(c, start);
+        if (ipv6_addr_equals(&end, address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Sends an outbound packet straight to its destination, if all that the rest
  * of the pipeline does is put it in a tunnel.  Anything else may depend on the
  * chassis (a meter, a local port, a provider network, ovn-controller) and is
@@ -239,6 +304,7 @@ try_direct(const struct composer *c)
 {
     struct ofpact_resubmit resubmit;
     size_t start = c->odp->size;
+    struct in6_addr end;
     int n_tunnels;
 
     c->masks->dl_dst.ea[0] |= 1;
@@ -254,10 +320,15 @@ try_direct(const struct composer *c)
     compose_nested(c, &resubmit, sizeof resubmit, COMPOSE_DRY);
     n_tunnels = count_tunnels(ofpbuf_at(c->odp, start, 0),
                               c->odp->size - start);
-    nl_msg_reset_size(c->odp, start);
+    end = pop_tunnel_end(c, start);
 
     /* Only the port's own chassis has BFD sessions with its gateways. */
     if (n_tunnels != 1 || c->ext->offload->used_liveness) {
+        return false;
+    }
+
+    /* The residue must reach a port of the backend, and no other. */
+    if (!ipv6_addr_is_set(&end) || is_backend_address(c, &end)) {
         return false;
     }
 
@@ -275,11 +346,14 @@ try_direct(const struct composer *c)
 
 /* Returns what the backend has to do to the session. */
 static uint8_t
-request_for(const struct evaluation *e)
+request_for(const struct composer *c, const struct evaluation *e)
 {
     bool found = e->result & SESSION_FOUND;
 
-    if (!e->committed || (found && !e->changed)) {
+    /* Even a commit that changes nothing holds a fragment back until the whole
+     * datagram has been allowed. */
+    if (!e->committed || (found && !e->changed
+                          && !(c->flow->nw_frag & FLOW_NW_FRAG_ANY))) {
         return 0;
     }
     return (SESSION_OPEN | (found ? 0 : SESSION_UPDATE)
@@ -292,7 +366,8 @@ request_for(const struct evaluation *e)
 static void
 conclude(const struct composer *c, const struct evaluation *e)
 {
-    uint8_t request = request_for(e);
+    uint8_t request = request_for(c, e);
+    uint8_t residue = 0;
 
     /* The backend redoes any other change that the ACL block makes, but this
      * one comes from the session. */
@@ -300,13 +375,18 @@ conclude(const struct composer *c, const struct evaluation *e)
         c->flow->dl_dst = e->eth_dst;
     }
 
+    if (!request && e->residue && c->word & WIRE_OUTBOUND) {
+        residue = VERDICT_RESIDUE | e->residue;
+        compose_set_residue(c, e->residue, e->mark, e->label);
+    }
+
     if (!e->passed && !request) {
         xlate_ext_report(c->ext, "denied");
         compose_count(c, counter_for(c));
     } else if (request || !(c->word & WIRE_OUTBOUND) || !try_direct(c)) {
         xlate_ext_report(c->ext, "sending the verdict to the backend");
-        hand_back(c, WIRE_VERDICT, request | (e->passed ? VERDICT_PASS : 0),
-                  e);
+        hand_back(c, WIRE_VERDICT,
+                  request | residue | (e->passed ? VERDICT_PASS : 0), e);
     }
 }
 
@@ -346,6 +426,9 @@ frontend_evaluate(struct composer *c)
         conclude(c, &e);
     } else if (kind == WIRE_QUERY
                && (from_backend || !(c->word & (WIRE_OUTBOUND | WIRE_FLAG)))) {
+        if (from_backend) {
+            compose_receive_residue(c);
+        }
         e = evaluate(c, SESSION_NEW, COMPOSE_REAL);
         if (e.tracked) {
             nl_msg_reset_size(c->odp, start);
@@ -379,6 +462,7 @@ frontend_verdict(struct composer *c)
     if (e) {
         e->passed = true;
         e->eth_dst = c->flow->dl_dst;
+        e->residue = compose_residue(c);
     } else {
         struct odp_remote_fe params = {
             .word = (wire_word(WIRE_VERDICT, VERDICT_PASS | VERDICT_GENERATED)

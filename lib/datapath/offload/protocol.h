@@ -30,5 +30,15 @@
 #define VERDICT_REQUEST_MASK 0x1f   /* A request from session.h, or 0. */
 #define VERDICT_PASS         0x20
 #define VERDICT_GENERATED    0x40   /* The ACLs made it: a reject. */
+#define VERDICT_RESIDUE      0x80   /* A residue is in the request's place. */
+
+/* OVN does not clear a packet's conntrack fields between a switch's ingress
+ * and egress pipelines.  So where the latter skips conntrack (for a router or
+ * localnet port, or a stateless ACL), its ACLs see the state of the sender's
+ * session, if both run on one chassis.  A "residue" is those fields.  It is in
+ * an outbound VERDICT, and is the data of a backend's inbound QUERY. */
+#define RESIDUE_STATE_MASK 0x07     /* A session_state plus 1; 0 for none. */
+#define RESIDUE_BLOCKED    0x08
+#define RESIDUE_CONTEXT    0x10     /* The same bit as SESSION_LABEL. */
 
 #endif /* spillway/offload/protocol.h */

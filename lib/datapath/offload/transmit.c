@@ -91,7 +91,9 @@ has_context(uint32_t word)
     return ((wire_kind(word) == WIRE_STATE
              && wire_data(word) & SESSION_LABELLED)
             || (wire_kind(word) == WIRE_VERDICT
-                && wire_data(word) & SESSION_LABEL));
+                && wire_data(word) & SESSION_LABEL)
+            || (wire_kind(word) == WIRE_QUERY
+                && wire_data(word) & RESIDUE_CONTEXT));
 }
 
 static inline void

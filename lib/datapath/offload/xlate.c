@@ -28,13 +28,30 @@ is_fragment(const struct flow *flow)
     return is_ip_any(flow) && flow->nw_frag & FLOW_NW_FRAG_ANY;
 }
 
+/* Returns the data of a query.  Stock's tunnels carry no residue either. */
+static uint8_t
+query_data(const struct composer *c)
+{
+    if (!(c->rf.flags & REMOTE_FE_F_BACKEND)
+        || c->rf.flags & REMOTE_FE_F_OUTBOUND) {
+        return 0;
+    }
+
+    c->masks->ct_state = UINT8_MAX;
+    if (c->flow->ct_state) {
+        c->masks->ct_mark = UINT32_MAX;
+        c->masks->ct_label = OVS_U128_MAX;
+    }
+    return compose_residue(c);
+}
+
 static void
 translate_send(const struct composer *c, enum port_counter counter)
 {
     struct odp_remote_fe params = {
         .op = ODP_REMOTE_FE_SEND,
         .counter = counter,
-        .word = wire_word(WIRE_QUERY, 0) | compose_journey(c),
+        .word = wire_word(WIRE_QUERY, query_data(c)) | compose_journey(c),
         .seed = c->rf.seed,
     };
     size_t start = compose_start(c, &params);
@@ -80,8 +97,13 @@ translate_resume(struct composer *c)
     bool track = kind == WIRE_PRE_ACTION;
 
     if (kind == WIRE_VERDICT) {
-        c->masks->pkt_mark |= VERDICT_REQUEST_MASK << WIRE_DATA_SHIFT;
-        track = wire_data(c->word) & VERDICT_REQUEST_MASK;
+        c->masks->pkt_mark |= ((VERDICT_RESIDUE | VERDICT_REQUEST_MASK)
+                               << WIRE_DATA_SHIFT);
+        if (wire_data(c->word) & VERDICT_RESIDUE) {
+            compose_receive_residue(c);
+        } else {
+            track = wire_data(c->word) & VERDICT_REQUEST_MASK;
+        }
     }
 
     if (!compose_is_from_member(c) || (track && !is_ip_any(c->flow))) {
@@ -182,7 +204,8 @@ offload_xlate(const struct xlate_ext *ext, const struct ofpact *action,
             translate_track(c);
             break;
         case REMOTE_FE_SEND:
-            translate_send(c, PORT_SENT);
+            translate_send(c, (c->rf.flags & REMOTE_FE_F_OUTBOUND
+                               ? PORT_BACKEND_OUT : PORT_SENT));
             break;
         case REMOTE_FE_RESUME:
             translate_resume(c);
