@@ -200,8 +200,15 @@ add_guard(struct builder *b, enum direction direction, enum ovn_stage stage)
 {
     match_port(b, direction);
     match_flag(b, FLAG_PASSED, false);
-    put_remote_fe(b, direction == OUTBOUND ? REMOTE_FE_TRACK : REMOTE_FE_SEND,
-                  REMOTE_FE_F_BACKEND, FRONTENDS);
+    if (direction == INBOUND) {
+        put_remote_fe(b, REMOTE_FE_SEND, REMOTE_FE_F_BACKEND, FRONTENDS);
+    } else if (b->plan->stateless) {
+        /* Only the ACLs know which packets the session may see. */
+        put_remote_fe(b, REMOTE_FE_SEND,
+                      REMOTE_FE_F_BACKEND | REMOTE_FE_F_OUTBOUND, FRONTENDS);
+    } else {
+        put_remote_fe(b, REMOTE_FE_TRACK, REMOTE_FE_F_BACKEND, FRONTENDS);
+    }
     add_flow(b, table_of(stage), UINT16_MAX);
 
     /* An ovs-vswitchd that was downgraded refuses that flow, but takes the

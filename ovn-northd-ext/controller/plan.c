@@ -168,6 +168,7 @@ plan_backend(struct port_plan *plan, const struct offload_plan_input *in,
     plan->standby = !any_frontend || (stage != OFFLOAD_DUAL_RUNNING
                                       && stage != OFFLOAD_OFFLOADED);
     plan->drops_rules = !plan->standby && stage == OFFLOAD_OFFLOADED;
+    plan->stateless = row->stateless;
 
     for (size_t i = 0; i < pb->n_additional_chassis; i++) {
         const struct sbrec_chassis *heir = pb->additional_chassis[i];
@@ -284,6 +285,7 @@ same_plan(const struct port_plan *a, const struct port_plan *b)
             && a->dp_key == b->dp_key && a->port_key == b->port_key
             && a->vlan == b->vlan && nullable_string_is_equal(a->vif, b->vif)
             && a->roles == b->roles && a->standby == b->standby
+            && a->stateless == b->stateless
             && a->drops_rules == b->drops_rules && a->direct == b->direct
             && a->has_rules == b->has_rules && same_members(a, b));
 }

@@ -32,6 +32,7 @@ struct port_plan {
     bool standby;               /* Backend: the stock path is in use.
                                  * Frontend: retired. */
     bool drops_rules;           /* Backend. */
+    bool stateless;             /* Backend. */
     bool direct;                /* Frontend. */
     bool has_rules;             /* Frontend: all of them have arrived. */
 

@@ -108,12 +108,14 @@ offload_hazard_init(struct offload_hazard *hazard, const struct nbrec_acl *acl)
                                    "cannot serve; remove that or limit the "
                                    "ACL to other ports",
                                    UUID_ARGS(uuid), scan.local_symbol);
+    }
+    hazard->stateless = !to_lport && !strcmp(acl->action, "allow-stateless");
 
-        /* ovn-northd wraps a match in parentheses, so "a && b) || (c" is
-         * valid, and gets around "a". */
-        if (!scan.unbalanced) {
-            find_scope(acl->match, to_lport ? "outport" : "inport", hazard);
-        }
+    /* ovn-northd wraps a match in parentheses, so "a && b) || (c" is valid,
+     * and gets around "a". */
+    if ((hazard->reason || hazard->stateless) && !scan.unbalanced
+        && !(to_lport && scan.inport_in_group)) {
+        find_scope(acl->match, to_lport ? "outport" : "inport", hazard);
     }
     free(scan.local_symbol);
 }

@@ -6,10 +6,13 @@
 /* Which ACLs a frontend could judge differently from the port's own chassis.
  * A pure function. */
 
+#include <stdbool.h>
+
 struct nbrec_acl;
 
 struct offload_hazard {
     char *reason;               /* NULL if the ACL is safe to offload. */
+    bool stateless;             /* Outbound packets may skip conntrack. */
 
     /* The only port or port group that it can apply to.  If both are NULL, it
      * can apply to every port of its switches. */

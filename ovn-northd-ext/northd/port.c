@@ -140,7 +140,7 @@ delete_offload(const struct offload_tables *tables,
     }
 }
 
-/* Returns true if the seed or 'direct', which need no stages, changed. */
+/* Returns true if a setting that needs no stages changed. */
 static bool
 write_offload(const struct offload_ports *ports, const struct offload_run *run,
               const struct offload_port *port, const struct port_rows *rows,
@@ -179,9 +179,12 @@ write_offload(const struct offload_ports *ports, const struct offload_run *run,
     }
 
     bool direct = offload_switch_is_direct(port->sw, port->name);
+    bool stateless = offload_switch_is_stateless(port->sw, port->name);
     bool changed = (offload->direct != direct
+                    || offload->stateless != stateless
                     || offload->seed != rows->policy->seed);
     sbrec_offload_set_direct(offload, direct);
+    sbrec_offload_set_stateless(offload, stateless);
     sbrec_offload_set_seed(offload, rows->policy->seed);
     return changed;
 }

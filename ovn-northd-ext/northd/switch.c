@@ -8,12 +8,17 @@
 #include "northd/en-port-group.h"
 #include "northd/northd.h"
 #include "spillway/northd/acl.h"
+#include "spillway/northd/provider.h"
 #include "util.h"
 
 struct verdicts {
     char *refusal;              /* For every port, or NULL. */
     struct smap refusals;       /* For single ports, by name. */
-    struct sset indirect;       /* Ports with NAT tied to their chassis. */
+    struct sset indirect;       /* Ports that only their chassis forwards. */
+
+    bool stateful;              /* Does the switch use conntrack at all? */
+    bool all_stateless;         /* May any port's packets skip it? */
+    struct sset stateless;      /* Else, the ports whose packets may. */
 };
 
 struct offload_switch {
@@ -149,11 +154,23 @@ judge_ports(struct offload_switches *all,
     }
 }
 
-/* Refuses for 'reason' the ports of the group named 'name', if that is among
- * 'groups', which may be NULL. */
 static void
-refuse_group(const struct ls_port_group *groups, const char *name,
-             const char *reason, struct verdicts *verdicts)
+apply_to_port(const struct offload_hazard *hazard, const char *port,
+              struct verdicts *verdicts)
+{
+    if (hazard->reason) {
+        smap_add_once(&verdicts->refusals, port, hazard->reason);
+    }
+    if (hazard->stateless) {
+        sset_add(&verdicts->stateless, port);
+    }
+}
+
+/* Applies 'hazard' to the ports of its group, if that is among 'groups', which
+ * may be NULL. */
+static void
+apply_to_group(const struct offload_hazard *hazard,
+               const struct ls_port_group *groups, struct verdicts *verdicts)
 {
     const struct ls_port_group_record *group;
     const char *port;
@@ -162,9 +179,9 @@ refuse_group(const struct ls_port_group *groups, const char *name,
         return;
     }
     HMAP_FOR_EACH (group, key_node, &groups->nb_pgs) {
-        if (!strcmp(group->nb_pg->name, name)) {
+        if (!strcmp(group->nb_pg->name, hazard->group)) {
             SSET_FOR_EACH (port, &group->ports) {
-                smap_add_once(&verdicts->refusals, port, reason);
+                apply_to_port(hazard, port, verdicts);
             }
         }
     }
@@ -177,12 +194,14 @@ judge_acls(struct offload_switches *all, const struct ls_port_group *groups,
     for (size_t i = 0; i < n_acls && !verdicts->refusal; i++) {
         const struct offload_hazard *hazard = get_hazard(all, acls[i]);
 
+        verdicts->stateful |= !strcmp(acls[i]->action, "allow-related");
         if (hazard->port) {
-            smap_add_once(&verdicts->refusals, hazard->port, hazard->reason);
+            apply_to_port(hazard, hazard->port, verdicts);
         } else if (hazard->group) {
-            refuse_group(groups, hazard->group, hazard->reason, verdicts);
+            apply_to_group(hazard, groups, verdicts);
         } else {
             verdicts->refusal = nullable_xstrdup(hazard->reason);
+            verdicts->all_stateless |= hazard->stateless;
         }
     }
 }
@@ -196,12 +215,19 @@ verdicts_init(struct verdicts *verdicts, struct offload_switches *all,
     verdicts->refusal = NULL;
     smap_init(&verdicts->refusals);
     sset_init(&verdicts->indirect);
+    verdicts->stateful = verdicts->all_stateless = false;
+    sset_init(&verdicts->stateless);
     if (!od) {
         return;
     }
 
     verdicts->refusal = judge_lbs(all, od);
     judge_ports(all, od->nbs, verdicts);
+    if (offload_reaches_provider(od)) {
+        for (size_t i = 0; i < od->nbs->n_ports; i++) {
+            sset_add(&verdicts->indirect, od->nbs->ports[i]->name);
+        }
+    }
 
     /* A group's ACLs are in force on the whole of each member's switch. */
     const struct ls_port_group *groups
@@ -223,6 +249,14 @@ verdicts_destroy(struct verdicts *verdicts)
     free(verdicts->refusal);
     smap_destroy(&verdicts->refusals);
     sset_destroy(&verdicts->indirect);
+    sset_destroy(&verdicts->stateless);
+}
+
+static bool
+verdicts_is_stateless(const struct verdicts *verdicts, const char *port)
+{
+    return (!verdicts->stateful || verdicts->all_stateless
+            || sset_contains(&verdicts->stateless, port));
 }
 
 static const char *
@@ -316,6 +350,13 @@ offload_switch_is_direct(const struct offload_switch *sw, const char *port)
     return !sset_contains(&sw->verdicts.indirect, port);
 }
 
+/* Returns true if outbound IP packets of 'port' may skip conntrack. */
+bool
+offload_switch_is_stateless(const struct offload_switch *sw, const char *port)
+{
+    return verdicts_is_stateless(&sw->verdicts, port);
+}
+
 /* The switches that have 'acl' must be reported too. */
 void
 offload_switches_acl_changed(struct offload_switches *all,
@@ -387,6 +428,7 @@ offload_switches_refresh(struct offload_switches *all, struct sset *dirty)
         struct verdicts old = sw->verdicts;
         hmap_moved(&old.refusals.map);
         hmap_moved(&old.indirect.map);
+        hmap_moved(&old.stateless.map);
         verdicts_init(&sw->verdicts, all, &sw->uuid);
         sw->stale = false;
 
@@ -394,6 +436,8 @@ offload_switches_refresh(struct offload_switches *all, struct sset *dirty)
         SSET_FOR_EACH (port, &sw->ports) {
             if (!nullable_string_is_equal(verdicts_get_refusal(&old, port),
                                           offload_switch_get_refusal(sw, port))
+                || (verdicts_is_stateless(&old, port)
+                    != offload_switch_is_stateless(sw, port))
                 || (sset_contains(&old.indirect, port)
                     != sset_contains(&sw->verdicts.indirect, port))) {
                 sset_add(dirty, port);

@@ -43,6 +43,8 @@ void offload_switch_detach(struct offload_switches *, struct offload_switch *,
 const char *offload_switch_get_refusal(const struct offload_switch *,
                                        const char *port);
 bool offload_switch_is_direct(const struct offload_switch *, const char *port);
+bool offload_switch_is_stateless(const struct offload_switch *,
+                                 const char *port);
 
 void offload_switches_acl_changed(struct offload_switches *,
                                   const struct nbrec_acl *);

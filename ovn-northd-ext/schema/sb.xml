@@ -106,9 +106,17 @@
       The seed of the hash that maps flows to slots.
     </column>
 
+    <column name="stateless">
+      True if some of the port's outbound traffic skips connection tracking,
+      because of an <code>allow-stateless</code> ACL or because its switch has
+      no stateful ACL.  The backend then tracks a packet only if a frontend
+      asks it to.
+    </column>
+
     <column name="direct">
       If false, frontends hand every outbound packet back to the backend,
-      because NAT for the port depends on its chassis.
+      because NAT for the port depends on its chassis, or because that chassis
+      may put the port's packets on a provider network.
     </column>
   </table>
 

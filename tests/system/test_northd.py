@@ -85,6 +85,7 @@ class Cloud:
     def row(self, port="web"):
         """Returns the port's southbound row, or None."""
         columns = ("stage", "seq_num", "backend", "tunnel_key", "seed", "direct", "datapath")
+        columns += ("stateless",)
         sets = ("frontends", "retired")
         for row in self.central.sb.select("Offload", *columns, *sets, "pins", logical_port=port):
             row |= {name: set(elements(row[name])) for name in sets}
@@ -544,6 +545,19 @@ def test_nat_for_a_port_makes_it_indirect(cloud):
     assert (cloud.row("web").direct, cloud.row("db").direct) == (True, False)
     cloud.nb("lr-nat-del router")
     assert cloud.row("db").direct
+
+
+def test_a_port_is_stateless_if_its_outbound_packets_may_skip_conntrack(cloud):
+    cloud.add_pool(1)
+    cloud.nb("lsp-set-offload web pool -- lsp-set-offload db pool -- pg-add pg web")
+    for change, stateless in [
+        ("acl-add sw to-lport 1 ip allow-stateless", (True, True)),
+        ("acl-add pg to-lport 2 ip allow-related", (False, False)),
+        ("acl-add pg from-lport 3 'inport == @pg && udp' allow-stateless", (True, False)),
+        ("acl-add sw from-lport 4 tcp allow-stateless", (True, True)),
+    ]:
+        cloud.nb(change)
+        assert (cloud.row("web").stateless, cloud.row("db").stateless) == stateless, change
 
 
 # Refusals.
