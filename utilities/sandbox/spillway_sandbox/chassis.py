@@ -42,6 +42,7 @@ class ChassisSpec:
     dpdk: Dpdk | None = None
     ipv6: bool = False  # The family of the tunnel endpoint.
     tso: bool = False  # Userspace TSO, which VMs with offloads need.
+    time_warp: bool = False  # Give ovs-vswitchd the "time/warp" command.
     cores: Sequence[int] = ()  # For every thread but the PMD threads.
     other_config: Mapping[str, str] = field(default_factory=dict)
     external_ids: Mapping[str, str] = field(default_factory=dict)
@@ -100,9 +101,10 @@ class Chassis(Host):
         pin = ["taskset", "-c", cores] if cores else []
         server = ["ovsdb-server", f"--remote=punix:{self.db.socket}"]
         controller = ["ovn-controller", *self._central.tls_options(self)]
+        vswitchd = ["ovs-vswitchd", *(["--enable-dummy"] if self.spec.time_warp else [])]
         return [
             Daemon(self, "ovsdb-server", [*pin, *server]),
-            Daemon(self, "ovs-vswitchd", [*pin, "ovs-vswitchd"], self._raise_endpoint),
+            Daemon(self, "ovs-vswitchd", [*pin, *vswitchd], self._raise_endpoint),
             Daemon(self, "ovn-controller", [*pin, *controller]),
         ]
 

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A barrier: waiting until a sandbox has nothing left to do.
+
+A packet may cross several chassis, go up to ovn-controller and come back as a reject, or be
+dropped, so there is no last packet to wait for.  But whoever hands on a packet or a message wakes
+its receiver before going to sleep.  So if all threads sleep in poll() at one instant, and the
+kernel has no packet queued, all is done.
+"""
+
+import ctypes
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from spillway_sandbox import Daemon, wait_until
+
+_BACKLOG_COLUMN = 11
+
+
+def _cpu_clock(pid: int) -> int:
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return clock.value
+
+
+class Idleness:
+    """Watches the daemons' main threads, and ovn-controller's thread for packets."""
+
+    def __init__(self, daemons: Iterable[Daemon]) -> None:
+        pids = [daemon.pid for daemon in daemons]
+        self._clocks = [_cpu_clock(pid) for pid in pids]
+        self._backlog = os.open("/proc/net/softnet_stat", os.O_RDONLY)
+        self._threads = [
+            os.open(task / "wchan", os.O_RDONLY)
+            for pid in pids
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            if task.name == str(pid) or "pinctrl" in (task / "comm").read_text()
+        ]
+
+    def close(self) -> None:
+        for fd in (self._backlog, *self._threads):
+            os.close(fd)
+
+    def wait(self) -> None:
+        wait_until(self._is_idle, "the daemons to be idle")
+
+    def _is_idle(self) -> bool:
+        # Threads are looked at one by one.  That is as good as an instant if none ran meanwhile.
+        before = self._cpu_times()
+        return (
+            all(b"poll" in os.pread(fd, 64, 0) for fd in self._threads)
+            and not self._kernel_has_packets()
+            and self._cpu_times() == before
+        )
+
+    def _cpu_times(self) -> list[int]:
+        return [time.clock_gettime_ns(clock) for clock in self._clocks]
+
+    def _kernel_has_packets(self) -> bool:
+        lines = os.pread(self._backlog, 1 << 20, 0).splitlines()
+        return any(int(line.split()[_BACKLOG_COLUMN], 16) for line in lines)
