@@ -87,6 +87,7 @@ struct session_zone *session_conntrack_enter(struct conntrack *, uint16_t zone,
 void session_conntrack_leave(struct session_zone *);
 void session_conntrack_flush(struct conntrack *, uint16_t zone);
 void session_conntrack_fetch(struct conntrack *, const struct conn_key *);
+void session_conntrack_limits_changed(void);
 size_t session_conntrack_count(struct conntrack *, int32_t zone);
 
 struct session_dump;

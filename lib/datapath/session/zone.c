@@ -29,6 +29,30 @@ static pthread_t sweeper;
 
 static void *sweeper_main(void *);
 
+/* The packet path uses a copy, which spares it a lookup. */
+static void
+zone_read_limit(struct session_zone *zone)
+    OVS_REQUIRES(zones_mutex)
+{
+    if (session_conntrack) {
+        uint32_t limit = zone_limit_get(session_conntrack, zone->id).limit;
+
+        atomic_store_relaxed(&zone->limit, limit);
+    }
+}
+
+void
+session_conntrack_limits_changed(void)
+{
+    struct session_zone *zone;
+
+    ovs_mutex_lock(&zones_mutex);
+    LIST_FOR_EACH (zone, node, &all_zones) {
+        zone_read_limit(zone);
+    }
+    ovs_mutex_unlock(&zones_mutex);
+}
+
 /* Names the tracker of the datapath in which Spillway runs. */
 void
 sessions_attach(struct conntrack *ct)
@@ -131,6 +155,7 @@ session_zone_ref(uint16_t id)
         zone->tables[0] = session_table_create(SESSION_KEY4_WORDS);
         zone->tables[1] = session_table_create(SESSION_KEY6_WORDS);
         zone->n_refs = 1;
+        zone_read_limit(zone);
         ovs_mutex_init_adaptive(&zone->mutex);
         ovs_list_push_back(&all_zones, &zone->node);
         ovsrcu_set(&zones[id], zone);
@@ -273,9 +298,6 @@ static void
 zone_sweep(struct session_zone *zone)
 {
     struct cmap_position position = { 0 };
-
-    atomic_store_relaxed(&zone->limit,
-                         zone_limit_get(session_conntrack, zone->id).limit);
 
     while (!sessions_are_frozen() && session_zone_is_home(zone)
            && session_zone_gather(zone, &position)) {
