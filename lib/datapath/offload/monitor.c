@@ -75,7 +75,8 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
         struct link *link = links_find(&port->links,
                                        slots_member_key(m->name));
 
-        if (!link || (m->role != MEMBER_FRONTEND && m->role != MEMBER_PINNED)) {
+        if (!link
+            || (m->role != MEMBER_FRONTEND && m->role != MEMBER_PINNED)) {
             continue;
         }
 

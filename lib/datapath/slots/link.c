@@ -82,8 +82,8 @@ links_set_members(struct links *links, const uint32_t keys[], size_t n)
     }
 
     for (size_t i = 0; i < n; i++) {
-        struct link *link = (links_find(links, keys[i]) ? NULL
-                                                        : links_find(links, 0));
+        struct link *link = (links_find(links, keys[i])
+                             ? NULL : links_find(links, 0));
         if (link) {
             atomic_store_relaxed(&link->nonce, random_uint32());
             atomic_store_relaxed(&link->answer, LINK_NO_ANSWER);

@@ -85,7 +85,8 @@ sync_pull_record(struct ofpbuf *buf, struct session_record *record)
     const struct record_head *head = ofpbuf_try_pull(buf, sizeof *head);
     struct session_key key;
 
-    if (!head || head->flags & ~(F_IPV6 | F_BLOCKED | F_LABELLED | F_REPLIED)) {
+    if (!head
+        || head->flags & ~(F_IPV6 | F_BLOCKED | F_LABELLED | F_REPLIED)) {
         return false;
     }
 
