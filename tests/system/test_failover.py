@@ -6,6 +6,7 @@ probe that got through and, unless told otherwise, on a lost datagram.
 """
 
 import contextlib
+import time
 
 import pytest
 
@@ -128,12 +129,14 @@ def test_a_frontend_that_is_back_without_flows_gets_no_traffic(site, witness):
         assert victim.flow_count() == 0
         witness.check(may_lose=True)
 
-        # Not even when the others are slow to answer.
+        # Not even when the others are slow.  After a second they too are down, and no better.
+        start = time.monotonic()
         with faults.frozen(site.host.controller, *(each.vswitchd for each in others)):
             wait_until(lambda: "ready" not in links(site.host).values(), "suspicion of them all")
             witness.streams.wait_for_more(50)
-            stalled = "down" in (links(site.host)[each.name] for each in others)
-        witness.check(may_lose=stalled)
+        for other in others:
+            wait_for_link(site.host, other, "ready")
+        witness.check(may_lose=time.monotonic() - start > 0.9)
     wait_until_used(site, victim)
 
 

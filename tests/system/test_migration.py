@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Live migration of an offloaded port.  Stock OVN itself loses datagrams at the cut-over."""
+"""Live migration of an offloaded port.  Datagrams may be lost at the cut-over."""
 
 import contextlib
 
