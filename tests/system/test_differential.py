@@ -111,6 +111,13 @@ def test_a_reply_is_still_a_reply_on_its_way_out_to_the_router(tester, client, l
     assert exchange(tester, client, "a0", [0, 1], [allow, drop_the_rest])["frames"] == 2
 
 
+@pytest.mark.parametrize("client", ["a2", "d1"])
+def test_a_reply_is_not_one_beyond_the_router(tester, client):
+    drop = Acl("sw1", "from-lport", 2, 'inport == "sw1-router" && ip', "drop")
+    stateful = Acl("sw1", "to-lport", 3, "ip", "allow-related")
+    assert exchange(tester, client, "a0", [0, 1], [drop, stateful])["frames"] == 1
+
+
 @pytest.mark.parametrize(
     ("client", "server", "logs"), [("a0", "a1", 0), ("a1", "a0", 0), ("a0", "d0", 1)]
 )
