@@ -25,7 +25,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=SPILLWAY_CACHE \
 
 # Each step uses every core by itself.
 .NOTPARALLEL:
-.PHONY: check-differential
+.PHONY: check-arm check-differential
 .PHONY: build build-stock build-spillway install patches demo bench check test \
 	check-upstream lint lint-python lint-shell lint-c lint-docs venv packages help
 
@@ -56,6 +56,9 @@ check: build lint test ## Build, lint and test, as CI does
 
 check-upstream: packages ## Run OVS's and OVN's own tests, with options in UPSTREAM_ARGS
 	@$(UPSTREAM) $(UPSTREAM_ARGS)
+
+check-arm: build-spillway ## Run the classifier's unit test on an emulated Arm CPU
+	utilities/build/check-arm
 
 check-differential: build ## Compare Spillway with stock OVN at length, with options in DIFF_ARGS
 	$(AS_ROOT) $(PYTHON) -m spillway_difftest $(DIFF_ARGS)

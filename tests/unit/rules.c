@@ -85,11 +85,12 @@ test_matcher(size_t n, bool ipv6, bool ties)
 {
     struct matcher_rule *rules = xcalloc(n, sizeof *rules);
     struct plain_rule *plain = xcalloc(n, sizeof *plain);
-    struct hmap pool = HMAP_INITIALIZER(&pool);
+    struct hmap pool;
     unsigned int unused_fields = random_range(15);
     uint32_t result = 1, rank = 1;
     struct ofpbuf ranges;
 
+    hmap_init(&pool);
     ofpbuf_init(&ranges, 0);
     for (size_t i = 0; i < n; i++) {
         for (int f = 0; f < N_RULES_FIELDS; f++) {

@@ -26,47 +26,67 @@ LOOKUP_NAME(const struct matcher *m, const struct rules_key keys[], size_t n,
     memset(results, 0, n * sizeof *results);
     for (size_t b = 0; b < m->n_blocks; b++) {
         const struct block *block = &m->blocks[b];
+        union {
+            vector parts[PARTS];
+            struct rule_bits bits;
+        } hits[RULES_MAX_KEYS];
+        uint8_t todo[RULES_MAX_KEYS];
+        size_t n_todo = 0;
 
         for (size_t i = 0; i < n; i++) {
-            union {
-                vector parts[PARTS];
-                struct rule_bits bits;
-            } hits;
+            todo[n_todo] = i;
+            n_todo += block_matters(m, block, &keys[i], results[i]);
+        }
 
-            if (!block_matters(m, block, &keys[i], results[i])) {
-                continue;
+        memset(hits, 0xff, n_todo * sizeof *hits);
+
+        /* Each step is taken for all keys, so that their loads overlap. */
+        for (int a = 0; a < block->n_axes; a++) {
+            const struct axis *axis = &block->axes[a];
+            int32_t values[RULES_MAX_KEYS];
+            uint32_t at[RULES_MAX_KEYS];
+
+            for (size_t i = 0; i < n_todo; i++) {
+                rules_value value = keys[todo[i]].fields[axis->field];
+
+                values[i] = tree_key(value);
+                at[i] = axis->wide ? axis_search_wide(axis, value) : 0;
             }
 
-            memset(&hits, 0xff, sizeof hits);
-            for (int a = 0; a < block->n_axes; a++) {
-                const struct axis *axis = &block->axes[a];
-                rules_value value = keys[i].fields[axis->field];
-                size_t at = axis->wide ? axis_search_wide(axis, value) : 0;
-                const vector *line;
+            for (int level = axis->n_levels; level--;) {
+                const vector *nodes = (const void *) axis->levels[level];
 
                 /* Counts the keys of a node that are less than the value. */
-                for (int level = axis->n_levels; level--;) {
+                for (size_t i = 0; i < n_todo; i++) {
+                    const vector *node = &nodes[(size_t) at[i] * PARTS];
                     vector less = { 0 };
 
-                    line = (const void *) &axis->levels[level][at * NODE_KEYS];
 #pragma GCC unroll 16
                     for (int p = 0; p < PARTS; p++) {
-                        less -= line[p] < tree_key(value);
+                        less -= node[p] < values[i];
                     }
 #pragma GCC unroll 4
                     for (int step = 1; step < LANES; step *= 2) {
                         less += __builtin_shuffle(less, lanes.first ^ step);
                     }
-                    at = at * NODE_KEYS + less[0];
-                }
-
-                line = (const void *) &axis->vectors[axis->vector_of[at]];
-#pragma GCC unroll 16
-                for (int p = 0; p < PARTS; p++) {
-                    hits.parts[p] &= line[p];
+                    at[i] = at[i] * NODE_KEYS + less[0];
                 }
             }
-            results[i] = block_result(m, block, &hits.bits, results[i]);
+
+            for (size_t i = 0; i < n_todo; i++) {
+                const vector *bits
+                    = (const void *) &axis->vectors[axis->vector_of[at[i]]];
+
+#pragma GCC unroll 16
+                for (int p = 0; p < PARTS; p++) {
+                    hits[i].parts[p] &= bits[p];
+                }
+            }
+        }
+
+        for (size_t i = 0; i < n_todo; i++) {
+            results[todo[i]] = block_result(m, block, &hits[i].bits,
+                                            results[todo[i]]);
         }
     }
 }

@@ -80,11 +80,15 @@ block_matters(const struct matcher *m, const struct block *block,
               const struct rules_key *key, uint32_t result)
 {
     const struct axis *axis = &block->axes[0];
+    bool open = !result;
 
-    return ((!result || (m->ranks && result != m->tie
-                         && m->ranks[result] == m->ranks[block->results[0]]))
-            && key->fields[axis->field] >= axis->bounds.first
-            && key->fields[axis->field] <= axis->bounds.last);
+    if (m->ranks && result && result != m->tie) {
+        open = m->ranks[result] == m->ranks[block->results[0]];
+    }
+
+    /* Without a branch, which could not be predicted. */
+    return open & (key->fields[axis->field] - axis->bounds.first
+                   <= axis->bounds.last - axis->bounds.first);
 }
 
 /* Returns the new 'result' of a key that matches the rules in 'hits'. */

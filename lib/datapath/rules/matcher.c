@@ -132,12 +132,13 @@ build_axis(struct axis *axis, const struct matcher_rule rules[], size_t n,
            int bits)
 {
     struct rule_bits *users = xcalloc(n, sizeof *users);
-    struct hmap pool = HMAP_INITIALIZER(&pool);
+    struct hmap pool;
     rules_value max = rules_value_max(bits);
     struct rule_bits current = { { 0 } };
     const struct atom *atom;
     struct ofpbuf buffer;
 
+    hmap_init(&pool);
     ofpbuf_init(&buffer, 0);
     find_edges(axis, rules, n, max, users, &buffer);
 

@@ -41,9 +41,11 @@ struct matcher *matcher_create(const struct matcher_rule[], size_t n,
 void matcher_destroy(struct matcher *);
 size_t matcher_bytes(const struct matcher *);
 
-/* Stores for each key the result of the first rule that it matches, or 0.
- * Stores 'tie' instead if it also matches a rule of the same rank with another
- * result. */
+#define RULES_MAX_KEYS 32
+
+/* Stores for each of at most RULES_MAX_KEYS keys the result of the first rule
+ * that it matches, or 0.  Stores 'tie' instead if it also matches a rule of
+ * the same rank with another result. */
 typedef void matcher_lookup_func(const struct matcher *,
                                  const struct rules_key[], size_t n,
                                  uint32_t results[]);

@@ -109,8 +109,8 @@ actions_of(const struct reduced_rule *rule)
         return (A) < (B) ? -1 : 1;      \
     }
 
-/* By context, then by class.  Within a class, rules for nearby addresses come
- * together, so that a lookup can skip most of a matcher's blocks. */
+/* By context, then by class.  Within a class, rules for one range of nearby
+ * addresses come together, so that a lookup can skip most of the blocks. */
 static int
 compare_rules(const void *a_, const void *b_)
 {
@@ -123,6 +123,8 @@ compare_rules(const void *a_, const void *b_)
         const struct range *x = atom_data(a->sets[f]);
         const struct range *y = atom_data(b->sets[f]);
 
+        RETURN_IF_DIFFERENT(a->sets[f]->size > sizeof *x,
+                            b->sets[f]->size > sizeof *y);
         RETURN_IF_DIFFERENT(x->first, y->first);
         RETURN_IF_DIFFERENT(a->sets[f]->id, b->sets[f]->id);
     }
@@ -304,12 +306,13 @@ rules_program_add_table(struct rules_program *p, uint8_t table_id,
                         const struct rules_flow flows[], size_t n)
 {
     struct rules_program_stats old_stats = p->stats;
-    struct hmap pool = HMAP_INITIALIZER(&pool);
+    struct hmap pool;
     size_t old_n_digits = p->n_digits;
     struct table *table = NULL;
     struct ofpbuf rules;
     const char *error;
 
+    hmap_init(&pool);
     ofpbuf_init(&rules, 0);
     error = rules_reduce(flows, n, p->scope, p->ipv6, &pool, &rules);
     if (!error) {

@@ -29,8 +29,6 @@ struct rules_program_stats {
 
 struct rules_program_stats rules_program_stats(const struct rules_program *);
 
-#define RULES_MAX_KEYS 32
-
 void rules_program_sign(const struct rules_program *, matcher_lookup_func *,
                         const struct rules_key[], size_t n,
                         uint32_t signatures[]);

@@ -40,6 +40,7 @@ struct reducer {
     bool ipv6;
     struct hmap *pool;          /* For what the rules point to. */
     struct hmap terms;
+    const struct atom *any;     /* The term that all values match. */
     struct ofpbuf *rules;
     size_t range_bytes;
     const char *error;
@@ -80,12 +81,12 @@ parse_flow(struct reducer *r, const struct rules_flow *flow, struct box *box,
     for (enum rules_field f = 0; f < N_RULES_FIELDS; f++) {
         struct term term = { values.fields[f], masks.fields[f] };
 
-        if (term_is_supported(&term, rules_field_bits(f, r->ipv6))) {
+        box->terms[f] = r->any;
+        if (term.mask
+            && term_is_supported(&term, rules_field_bits(f, r->ipv6))) {
             rules_field_clear(&match.wc.masks, f, r->ipv6);
-        } else {
-            term = (struct term) { 0, 0 };
+            box->terms[f] = atom_get(&r->terms, &term, sizeof term);
         }
-        box->terms[f] = atom_get(&r->terms, &term, sizeof term);
     }
 
     OFPACT_FOR_EACH (a, flow->ofpacts, flow->ofpacts_len) {
@@ -168,9 +169,10 @@ merge_boxes(struct reducer *r, struct box boxes[], size_t n,
 
     /* Each group is a list, which 0 ends, of indexes plus 1. */
     size_t *heads = xcalloc(2 * n, sizeof *heads), *next = heads + n;
-    struct hmap groups = HMAP_INITIALIZER(&groups);
+    struct hmap groups;
     struct box *merged = xmalloc(n * sizeof *merged);
 
+    hmap_init(&groups);
     for (i = 0; i < n; i++) {
         struct box key = boxes[i];
         size_t group;
@@ -301,8 +303,7 @@ reduce_conjunction(struct reducer *r, const struct part parts[], size_t n)
 
     match_init_catchall(&residual);
     for (enum rules_field f = 0; f < N_RULES_FIELDS; f++) {
-        to_ranges(r, f, &(struct term) { 0, 0 }, sizeof(struct term),
-                  &r->sets[f]);
+        to_ranges(r, f, atom_data(r->any), r->any->size, &r->sets[f]);
     }
 
     bool exact = regular;
@@ -367,6 +368,7 @@ rules_reduce(const struct rules_flow flows[], size_t n, struct pattern scope,
     size_t n_plain = 0, end = n;
     struct ofpbuf parts;
 
+    r.any = atom_get(&r.terms, &(struct term) { 0, 0 }, sizeof(struct term));
     ofpbuf_init(&parts, 0);
     ofpbuf_init(&r.scratch, 0);
     ofpbuf_init(&r.ranges, 0);

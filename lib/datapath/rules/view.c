@@ -18,7 +18,6 @@
 
 VLOG_DEFINE_THIS_MODULE(spillway_rules);
 
-COVERAGE_DEFINE(spillway_rules_compiled);
 COVERAGE_DEFINE(spillway_rules_invalidated);
 
 static struct vlog_rate_limit rl = VLOG_RATE_LIMIT_INIT(1, 5);
@@ -287,7 +286,6 @@ view_publish(struct compilation *c)
     bool current = view && view->generation == c->generation;
 
     if (current) {
-        COVERAGE_INC(spillway_rules_compiled);
         set_compilation(view, c);
     }
     ovs_mutex_unlock(&mutex);
