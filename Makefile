@@ -21,6 +21,7 @@ VENV = $(SPILLWAY_CACHE)/venv/bin
 
 # Network namespaces need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=SPILLWAY_CACHE \
+	--preserve-env=CFLAGS,OVS_SOURCE,OVN_SOURCE,DPDK_SOURCE,SYSTEM_PACKAGES \
 	PYTHONPATH='$(PYTHONPATH)' PYTHONDONTWRITEBYTECODE=1)
 
 # Each step uses every core by itself.
@@ -80,8 +81,8 @@ lint-c: build-spillway ## Run cppcheck and OVS's style checker
 	utilities/build/lint-c
 
 lint-docs: packages ## Check the reStructuredText
-	find README.rst docs -name '*.rst' -print0 | \
-		xargs -0 -I{} rst2html --halt=warning {} /dev/null
+	for page in README.rst docs/*.rst docs/man/*.rst; do \
+		rst2html --halt=warning $$page /dev/null || exit; done
 
 venv: packages ## Make the Python environment
 	@$(BUILD) venv

@@ -38,6 +38,7 @@ lib_libopenvswitch_la_SOURCES += \
 	lib/spillway/session/counters.c \
 	lib/spillway/session/counters.h \
 	lib/spillway/session/dump.c \
+	lib/spillway/session/fragments.c \
 	lib/spillway/session/journal.c \
 	lib/spillway/session/move.c \
 	lib/spillway/session/record.c \

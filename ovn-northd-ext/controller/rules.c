@@ -75,6 +75,23 @@ remove_port(const struct sbrec_port_binding *pb, struct binding_ctx_out *out)
     sset_find_and_delete(&out->related_lports->lport_names, pb->logical_port);
 }
 
+static bool
+is_tracked(const struct sbrec_port_binding *pb, struct hmap *tracked)
+{
+    const struct tracked_datapath *dp = tracked_datapath_find(tracked,
+                                                              pb->datapath);
+
+    return dp && shash_find(&dp->lports, pb->logical_port);
+}
+
+/* Returns true if 'port' is tracked for its ACLs' sake, and may well not be on
+ * this chassis. */
+bool
+offload_rules_changed(const char *port)
+{
+    return sset_contains(&offload_plan.rules_changed, port);
+}
+
 /* Returns true if there was any change. */
 bool
 offload_rules_handle_changes(const struct binding_ctx_in *in,
@@ -94,8 +111,9 @@ offload_rules_handle_changes(const struct binding_ctx_in *in,
             remove_port(pb, out);
         }
 
-        /* Never "removed", which would take the port's other flows along. */
-        if (pb && pb->datapath) {
+        /* Never "removed", which would take the port's other flows along, and
+         * not over what binding.c has said. */
+        if (pb && pb->datapath && !is_tracked(pb, out->tracked_dp_bindings)) {
             tracked_datapath_lport_add(pb, TRACKED_RESOURCE_UPDATED,
                                        out->tracked_dp_bindings);
         }

@@ -19,6 +19,7 @@ void offload_rules_run(const struct binding_ctx_in *,
                        struct binding_ctx_out *);
 bool offload_rules_handle_changes(const struct binding_ctx_in *,
                                   struct binding_ctx_out *);
+bool offload_rules_changed(const char *port);
 bool offload_rules_are_wanted(const struct sbrec_port_binding *);
 
 void offload_rules_prune(struct expr *, const struct sbrec_logical_flow *,

@@ -264,6 +264,7 @@ offload_goal_init(struct offload_goal *goal, const struct offload_fleet *fleet,
 
     *goal = (struct offload_goal) {
         .backend = backend ? backend->name : NULL,
+        .backend_unable = backend && !is_capable(backend),
     };
     sset_init(&goal->pins);
     sset_init(&goal->serving);

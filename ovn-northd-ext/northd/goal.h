@@ -34,6 +34,7 @@ struct offload_member {
 /* Borrows strings from the databases, so it lasts for one engine run. */
 struct offload_goal {
     const char *backend;        /* NULL if the port is not bound. */
+    bool backend_unable;        /* It will acknowledge nothing. */
     bool wanted;                /* Should the port be offloaded? */
     bool refused;
     char *reason;               /* What falls short of the policy, or NULL. */

@@ -489,7 +489,7 @@ offload_plan_init(struct offload_plan *plan, const struct offload_goal *goal,
         .now = now,
         .history = history,
         .plan = plan,
-        .here = (row->seq_num
+        .here = (row->seq_num && !goal->backend_unable
                  && nullable_string_is_equal(row->backend, goal->backend)),
         .acked = row->seq_num && ack->seq_num == row->seq_num,
     };

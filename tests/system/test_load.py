@@ -6,7 +6,7 @@ import re
 import pytest
 from offload import Cloud, counter, evaluated, port, show
 from scapy.layers.inet import IP, TCP
-from scapy.layers.l2 import Ether
+from scapy.layers.l2 import Dot1Q, Ether
 from traffic import assert_allowed, inject, tcp, udp, wait_for_frame
 
 from spillway_sandbox import wait_until, workloads
@@ -111,3 +111,27 @@ def test_half_open_sessions_age_out(small):
         lambda: "192.0.2.7" not in small.backend.appctl("spillway/sessions", "web1"), "expiry"
     )
     configure(small.backend, half_open_timeout=3600)
+
+
+def test_a_broadcast_reaches_very_many_offloaded_ports(sandbox):
+    """Their guards' actions together are too long for one datapath flow."""
+    cloud = Cloud(sandbox, other_config=PATIENT)
+    tags = range(1, 201)
+    with sandbox.load() as northbound:
+        for tag in tags:
+            northbound.switch_port("sw0", f"child{tag}", parent_name="web1", tag_request=tag)
+    for command, *arguments in (("lsp-set-offload", "rack1"), ("lsp-wait-offload", "offloaded")):
+        sandbox.nbctl(*(word for t in tags for word in ("--", command, f"child{t}", *arguments)))
+    sandbox.sync()
+
+    frame = bytes(Ether(src=cloud.client.mac, dst="ff:ff:ff:ff:ff:ff", type=0x9000) / b"to all")
+    with cloud.web.capture() as capture:
+
+        def reached_all():
+            inject(cloud.client, frame)
+            frames = (Ether(each.data) for each in capture.read(0.1) if b"to all" in each.data)
+            seen.update(each.vlan for each in frames if Dot1Q in each)
+            return seen == set(tags)
+
+        seen = set()
+        wait_until(reached_all, "every child port to get the broadcast")

@@ -150,3 +150,22 @@ def test_a_load_balancer_leaves_the_port_refused_on_the_stock_path(sandbox):
     sentinel = tcp(cloud.client, cloud.web, 443)
     assert_denied(tcp(cloud.client, cloud.web, 22), sentinel)
     assert show(cloud.backend)["ports"] == {}
+
+
+def test_denied_icmp_with_every_southbound_row_monitored(sandbox):
+    cloud = Cloud(sandbox, members=1, external_ids={"ovn-monitor-all": "true"})
+    cloud.secure(ingress=["udp.dst == 443"], egress=[]).offload()
+    for version in (4, 6):
+        sentinel = udp(cloud.client, cloud.web, 443, version=version)
+        assert_denied(icmp(cloud.client, cloud.web, version=version), sentinel)
+        assert_denied(icmp(cloud.web, cloud.client, version=version), sentinel)
+    assert evaluated(cloud.members[0]) > 0
+    assert "ct-zone-web1" not in cloud.members[0].vsctl("get", "Bridge", "br-int", "external_ids")
+
+
+def test_a_backend_whose_controller_is_downgraded_is_refused(sandbox):
+    cloud = Cloud(sandbox, members=1).secure().offload()
+    cloud.backend.controller.stop()
+    sandbox.sbctl("remove", "Chassis", "hv1", "other_config", "spillway-offload")
+    cloud.wait("refused")
+    assert "hv1 cannot offload" in cloud.status()["reason"]

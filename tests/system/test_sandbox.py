@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import spillway_sandbox
-from spillway_demo import demo
 from spillway_sandbox import (
     ChassisSpec,
     CommandError,
@@ -326,14 +325,6 @@ def test_workload(stock, name, expected_flows):
         assert_allowed(flow(client))
     for client in workload.denied_clients(3) if workload.rules else ():
         assert_denied(flow(client), sentinel=udp(b, a, 53))
-
-
-def test_demo_before_offload(stock, capsys):
-    with demo.set_up(stock, requests=50) as scene:
-        demo.show_verdicts(scene)
-        cost = demo.measure(scene)
-    assert cost.flows > 10_000 and cost.cpu_seconds > 0
-    assert "200 OK" in capsys.readouterr().out
 
 
 def test_command_line(cli, tmp_path):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What "make install" leaves works with no environment, no checkout and no cache."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -58,7 +59,10 @@ def prefix():
 @pytest.mark.timeout(900)
 def test_an_installed_stack_stands_alone(prefix):
     cache = cache_directory()
-    subprocess.run(["make", "-C", CHECKOUT, "install", f"PREFIX={prefix}"], check=True)
+    owner = cache.stat()  # Under sudo, root must leave no files in the user's cache.
+    os.chown(prefix, owner.st_uid, owner.st_gid)
+    command = ["make", "-C", CHECKOUT, "install", f"PREFIX={prefix}"]
+    subprocess.run(command, check=True, user=owner.st_uid, group=owner.st_gid)
 
     isolated = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
     output = subprocess.check_output(

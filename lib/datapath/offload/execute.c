@@ -62,6 +62,8 @@ execute_track(const struct execution *x, struct dp_packet_batch *batch)
     send_states(x, batch);
 }
 
+#define ASK_KEEPS (WIRE_JOURNEY_MASK | RESIDUE_WAS_RELATED << WIRE_DATA_SHIFT)
+
 enum fate { FATE_ASK, FATE_DROP, FATE_PASS };
 
 static inline enum fate
@@ -117,7 +119,7 @@ dispose(const struct execution *x, struct dp_packet_batch *batch,
             dp_packet_batch_add(&passed, packet);
         } else if (fate == FATE_ASK) {
             packet->md.pkt_mark = (wire_word(WIRE_STATE, results[i])
-                                   | (word & WIRE_JOURNEY_MASK));
+                                   | (word & ASK_KEEPS));
             dp_packet_batch_add(&asked, packet);
         } else {
             dp_packet_delete(packet);
@@ -133,27 +135,11 @@ dispose(const struct execution *x, struct dp_packet_batch *batch,
     }
 }
 
-/* Reassembly takes one request for a whole batch, so go one by one. */
 static void
-resume_fragments(const struct execution *x, struct dp_packet_batch *batch)
+dispose_fragments(const void *x, struct dp_packet_batch *batch,
+                  const uint8_t results[])
 {
-    struct dp_packet *packet;
-
-    DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
-        uint8_t request = request_for(packet->md.pkt_mark);
-        uint8_t results[NETDEV_MAX_BURST];
-        struct dp_packet_batch whole;
-        bool more;
-
-        dp_packet_batch_init_packet(&whole, packet);
-        do {
-            more = session_track_fragments(x->action.params->zone, &whole,
-                                           x->dp->dl_type, request, results,
-                                           x->dp->now / 1000);
-            dispose(x, &whole, results);
-            dp_packet_batch_init(&whole);
-        } while (more);
-    }
+    dispose(x, batch, results);
 }
 
 static void
@@ -165,7 +151,11 @@ execute_resume(const struct execution *x, struct dp_packet_batch *batch)
     struct dp_packet *packet;
 
     if (OVS_UNLIKELY(params->flags & ODP_F_FRAGMENTS)) {
-        resume_fragments(x, batch);
+        DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+            session_track_fragment(params->zone, packet, x->dp->dl_type,
+                                   request_for(packet->md.pkt_mark),
+                                   x->dp->now / 1000, dispose_fragments, x);
+        }
         return;
     } else if (OVS_LIKELY(params->flags & ODP_F_TRACK)) {
         DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
@@ -262,7 +252,8 @@ execute_probe(const struct execution *x, struct dp_packet_batch *batch)
     struct candidates c;
 
     candidates_init(&c, x);
-    transmit_probes(x, &c, c.doubtful);
+    transmit_probes(x, &c, (x->action.params->flags & ODP_F_ALL
+                            ? candidates_all(&c) : c.doubtful));
     dp_packet_delete_batch(batch, true);
 }
 

@@ -147,6 +147,10 @@ pre_action(const struct composer *c, const struct evaluation *new)
 {
     uint8_t pre = 0;
 
+    if (c->flow->ct_state & CS_RELATED) {
+        return RESIDUE_WAS_RELATED;
+    }
+
     /* A fragment's fate depends on when its datagram becomes whole, and an
      * outbound packet needs a residue. */
     if (c->flow->nw_frag & FLOW_NW_FRAG_ANY || c->word & WIRE_OUTBOUND) {
@@ -421,6 +425,9 @@ frontend_evaluate(struct composer *c)
         if (wire_data(c->word) & SESSION_LABELLED) {
             c->masks->ct_mark = UINT32_MAX;
             c->masks->ct_label = OVS_U128_MAX;
+        }
+        if (wire_data(c->word) & RESIDUE_WAS_RELATED) {
+            c->flow->ct_state = session_state_to_ct_state(SESSION_RELATED);
         }
         e = evaluate(c, wire_data(c->word), COMPOSE_REAL);
         conclude(c, &e);

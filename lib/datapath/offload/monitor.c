@@ -35,7 +35,7 @@ static char *report;
 
 /* Runs 'packet' through the declaration's members with operation 'op'. */
 static void
-execute(const struct port_declaration *d, enum remote_fe_op op,
+execute(const struct port_declaration *d, enum remote_fe_op op, uint8_t flags,
         struct dp_packet *packet)
 {
     struct ofproto_dpif *ofproto = ofproto_dpif_lookup_by_uuid(&d->bridge);
@@ -45,6 +45,7 @@ execute(const struct port_declaration *d, enum remote_fe_op op,
 
     if (ofproto) {
         rf.op = op;
+        rf.flags = flags;
         ofpbuf_init(&ofpacts, 0);
         remote_fe_put(&ofpacts, &rf);
         flow_extract(packet, &flow);
@@ -69,6 +70,7 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
     struct json *json = json_object_create();
     long long now = time_usec();
     bool probe = false;
+    uint64_t n_received;
 
     for (size_t i = 0; i < d->rf.n_members; i++) {
         const struct remote_fe_member *m = &d->rf.members[i];
@@ -86,14 +88,22 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
         } else if (link_has_answered(link)) {
             json_array_add(ready, json_string_create(m->name));
         }
-        probe |= link_health(link, now) != LINK_HEALTHY;
+        if (link_health(link, now) != LINK_HEALTHY) {
+            probe |= link_probe_is_due(link, now);
+            *doubt = true;
+        }
     }
 
-    if (probe) {
+    /* A port that only receives sends no probes of its own. */
+    atomic_read_relaxed(&port->counters[PORT_BACKEND_IN], &n_received);
+    bool idle = n_received == port->n_received_when_checked;
+
+    port->n_received_when_checked = n_received;
+    if (probe || !idle) {
         void *unused;
 
-        execute(d, REMOTE_FE_PROBE, wire_control_new(0, &unused));
-        *doubt = true;
+        execute(d, REMOTE_FE_PROBE, idle ? REMOTE_FE_F_STANDBY : 0,
+                wire_control_new(0, &unused));
     }
     json_object_put(json, "ready", ready);
     json_object_put(json, "down", down);
@@ -207,7 +217,8 @@ offload_monitor_run(void)
             sync_sender_run(m->sender, &messages);
         }
         DP_PACKET_BATCH_FOR_EACH (i, message, &messages) {
-            execute(offload_port_declaration(port), REMOTE_FE_SYNC, message);
+            execute(offload_port_declaration(port), REMOTE_FE_SYNC, 0,
+                    message);
         }
     }
 }

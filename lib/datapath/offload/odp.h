@@ -48,6 +48,7 @@ enum {
 #define ODP_F_TRACK     0x1         /* Resume: the packets need a session. */
 #define ODP_F_FRAGMENTS 0x2         /* Resume: and they are fragments. */
 #define ODP_F_FRONTEND  0x4         /* Answer: as a frontend. */
+#define ODP_F_ALL       0x80        /* Probe: the healthy members too. */
 
 struct odp_remote_fe {
     uint8_t op;

@@ -67,6 +67,7 @@ struct offload_port {
     struct links links;
     atomic_llong unheard_until;         /* A prober misses our answers. */
     OVSRCU_TYPE(struct sync_sender *) sync_sender;  /* monitor.c owns it. */
+    uint64_t n_received_when_checked;               /* And this. */
     struct sync_receiver sync_receiver;
 
     uint8_t pad[CACHE_LINE_SIZE];       /* What follows is written often. */

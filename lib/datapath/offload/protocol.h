@@ -41,4 +41,8 @@
 #define RESIDUE_BLOCKED    0x08
 #define RESIDUE_CONTEXT    0x10     /* The same bit as SESSION_LABEL. */
 
+/* A related residue makes even a stateless ACL's packet visit conntrack.  This
+ * bit says so in a PRE_ACTION, and the backend repeats it in the STATE. */
+#define RESIDUE_WAS_RELATED 0x80
+
 #endif /* spillway/offload/protocol.h */

@@ -231,8 +231,6 @@ transmit_spread(const struct execution *x, const struct candidates *c,
         transmit_to(x, raw_ctz(members), &share);
     }
 
-    for (size_t i = 0; probe_all && i < c->n; i++) {
-        used |= 1u << c->members[i];
-    }
-    transmit_probes(x, c, used | c->doubtful);
+    transmit_probes(x, c, used | (probe_all ? candidates_all(c)
+                                            : c->doubtful));
 }

@@ -29,6 +29,18 @@ struct candidates {
 
 void candidates_init(struct candidates *, const struct execution *);
 
+/* Returns the bitmap of the candidates and the doubtful members. */
+static inline uint32_t
+candidates_all(const struct candidates *c)
+{
+    uint32_t members = c->doubtful;
+
+    for (size_t i = 0; i < c->n; i++) {
+        members |= 1u << c->members[i];
+    }
+    return members;
+}
+
 /* The packets' marks hold the words to send.  These consume the packets. */
 void transmit_spread(const struct execution *, const struct candidates *,
                      struct dp_packet_batch *, bool probe_all);

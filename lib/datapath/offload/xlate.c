@@ -9,6 +9,9 @@
 #include "spillway/offload/compose.h"
 #include "spillway/offload/protocol.h"
 
+/* A broadcast to many offloaded ports would outgrow one datapath flow. */
+#define MAX_ACTIONS_BEFORE 16384
+
 static void
 compose_frontends(const struct composer *c)
 {
@@ -157,7 +160,10 @@ translate_import(struct composer *c)
 static void
 translate_probe(const struct composer *c)
 {
-    struct odp_remote_fe params = { .op = ODP_REMOTE_FE_PROBE };
+    struct odp_remote_fe params = {
+        .op = ODP_REMOTE_FE_PROBE,
+        .flags = c->rf.flags & REMOTE_FE_F_STANDBY ? 0 : ODP_F_ALL,
+    };
     size_t start = compose_start(c, &params);
 
     compose_frontends(c);
@@ -198,6 +204,9 @@ offload_xlate(const struct xlate_ext *ext, const struct ofpact *action,
 
     if (!ext->userspace) {
         xlate_ext_report(ext, "needs the userspace datapath; dropping");
+    } else if (c->odp->size > MAX_ACTIONS_BEFORE
+               && xlate_ext_fork(ext, action)) {
+        xlate_ext_report(ext, "going on in a flow of its own");
     } else if (!remote_fe_decode(ofpact_get_REMOTE_FE(action), &c->rf)) {
         switch (c->rf.op) {
         case REMOTE_FE_TRACK:

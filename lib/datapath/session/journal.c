@@ -16,16 +16,17 @@ struct session_journal {
     struct conn_key keys[JOURNAL_SIZE];
 };
 
-/* One thread at a time may call this and session_journal_next(). */
+/* Calls come in pairs.  One thread at a time may call this and
+ * session_journal_next(). */
 void
 session_journal_enable(struct session_zone *zone, bool enable)
 {
     struct session_journal *journal
         = ovsrcu_get_protected(struct session_journal *, &zone->journal);
 
-    if (enable && !journal) {
+    if (enable && !zone->n_journal_readers++) {
         ovsrcu_set(&zone->journal, xzalloc(sizeof *journal));
-    } else if (!enable && journal) {
+    } else if (!enable && !--zone->n_journal_readers) {
         ovsrcu_set(&zone->journal, NULL);
         ovsrcu_postpone(free, journal);
     }

@@ -184,6 +184,14 @@ scatter_session(const struct session *session, void *scatter_)
 {
     const struct scatter *scatter = scatter_;
     struct session_record record;
+    uint32_t n, limit;
+
+    /* Other zones need room too.  What stays is fetched when it is used. */
+    conntrack_get_nconns(session_conntrack, &n);
+    conntrack_get_maxconns(session_conntrack, &limit);
+    if (n >= limit / 2) {
+        return false;
+    }
 
     session_record_from_session(&record, session, scatter->key_words,
                                 scatter->zone, scatter->now);
@@ -205,7 +213,7 @@ shard_empty(struct session_zone *zone, struct session_table *table,
     session_zone_add_count(zone, -n);
 }
 
-/* Hands all the sessions in 'shard' to stock conntrack. */
+/* Hands the sessions in 'shard' to stock conntrack, until it is half full. */
 void
 session_shard_scatter(struct session_zone *zone, struct session_table *table,
                       struct session_shard *shard)
@@ -329,6 +337,7 @@ session_conntrack_enter(struct conntrack *ct, uint16_t id,
     }
 
     ovs_mutex_lock(&zone->mutex);
+    atomic_store(&zone->entered, true);
     journal = ovsrcu_get(struct session_journal *, &zone->journal);
     DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
         struct conn_lookup_ctx ctx;
@@ -348,6 +357,7 @@ session_conntrack_leave(struct session_zone *zone)
     OVS_NO_THREAD_SAFETY_ANALYSIS
 {
     if (zone) {
+        atomic_store(&zone->entered, false);
         ovs_mutex_unlock(&zone->mutex);
     }
 }

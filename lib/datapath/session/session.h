@@ -53,9 +53,12 @@ uint8_t session_state_to_ct_state(enum session_state);
 /* The packet path. */
 void session_track(uint16_t zone, struct dp_packet_batch *, ovs_be16 dl_type,
                    const uint8_t requests[], uint8_t results[], long long now);
-bool session_track_fragments(uint16_t zone, struct dp_packet_batch *,
-                             ovs_be16 dl_type, uint8_t request,
-                             uint8_t results[], long long now);
+
+typedef void session_fragments_cb(const void *aux, struct dp_packet_batch *,
+                                  const uint8_t results[]);
+void session_track_fragment(uint16_t zone, struct dp_packet *,
+                            ovs_be16 dl_type, uint8_t request, long long now,
+                            session_fragments_cb *, const void *aux);
 
 /* Zones. */
 void sessions_attach(struct conntrack *);

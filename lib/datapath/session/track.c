@@ -66,84 +66,103 @@ result_from_metadata(struct pkt_metadata *md)
     return result;
 }
 
-/* The arguments with which stock conntrack carries out a request. */
-struct commit {
-    const uint32_t *setmark;
-    const struct ovs_key_ct_labels *setlabel;
+/* A request, as stock conntrack takes it. */
+struct stock_request {
+    uint16_t zone;
+    ovs_be16 dl_type;
+    long long now;
+    bool commit;
+    bool set;
     uint32_t mark[2];
     struct ovs_key_ct_labels label[2];
 };
 
-static void
-commit_init(struct commit *commit, uint8_t request,
-            const struct pkt_metadata *md)
+/* Takes the mark and the label, if 'request' has them, out of 'packet'. */
+static struct stock_request
+stock_request(uint16_t zone, struct dp_packet *packet, ovs_be16 dl_type,
+              uint8_t request, long long now)
 {
-    memset(commit, 0, sizeof *commit);
-    if (request & (SESSION_BLOCK | SESSION_UNBLOCK | SESSION_LABEL)) {
-        commit->setmark = commit->mark;
-        commit->setlabel = commit->label;
-        commit->mark[1] = UINT32_MAX;
-        memset(&commit->label[1], 0xff, sizeof commit->label[1]);
-    }
+    struct stock_request r = {
+        .zone = zone,
+        .dl_type = dl_type,
+        .now = now,
+        .commit = request & SESSION_OPEN,
+        .set = request & (SESSION_BLOCK | SESSION_UNBLOCK | SESSION_LABEL),
+        .mark = { request & SESSION_BLOCK ? SESSION_MARK_BLOCKED : 0,
+                  UINT32_MAX },
+    };
+
+    memset(&r.label[1], 0xff, sizeof r.label[1]);
     if (request & SESSION_LABEL) {
-        commit->mark[0] = md->ct_mark;
-        memcpy(&commit->label[0], &md->ct_label, sizeof md->ct_label);
-    } else if (request & SESSION_BLOCK) {
-        commit->mark[0] = SESSION_MARK_BLOCKED;
+        r.mark[0] = packet->md.ct_mark;
+        memcpy(&r.label[0], &packet->md.ct_label, sizeof r.label[0]);
     }
+    conntrack_clear(packet);
+    return r;
+}
+
+static void
+stock_execute(struct dp_packet_batch *batch, void *request)
+{
+    const struct stock_request *r = request;
+
+    conntrack_process(session_conntrack, batch, r->dl_type, false, r->commit,
+                      r->zone, r->set ? r->mark : NULL,
+                      r->set ? r->label : NULL, NULL, NULL, r->now,
+                      DEFAULT_TP_ID);
 }
 
 static uint8_t
 track_in_conntrack(uint16_t zone, struct dp_packet *packet, ovs_be16 dl_type,
                    uint8_t request, long long now)
 {
+    struct stock_request r = stock_request(zone, packet, dl_type, request,
+                                           now);
     struct dp_packet_batch batch;
-    struct commit commit;
 
-    commit_init(&commit, request, &packet->md);
-    conntrack_clear(packet);
     dp_packet_batch_init_packet(&batch, packet);
-    conntrack_process(session_conntrack, &batch, dl_type, false,
-                      request & SESSION_OPEN, zone, commit.setmark,
-                      commit.setlabel, NULL, NULL, now, DEFAULT_TP_ID);
+    stock_execute(&batch, &r);
     return result_from_metadata(&packet->md);
 }
 
-/* Does what session_track() does for fragments, which stock conntrack holds
- * until their datagram is whole.  So 'batch' may come back with fewer or other
- * packets.  Returns true if there may be more: call again with an empty batch
- * to get them. */
-bool
-session_track_fragments(uint16_t zone, struct dp_packet_batch *batch,
-                        ovs_be16 dl_type, uint8_t request, uint8_t results[],
-                        long long now)
+/* Does what session_track() does, for a fragment, which it consumes.  Once the
+ * datagram is whole, passes all its fragments and their results to 'done'. */
+void
+session_track_fragment(uint16_t id, struct dp_packet *fragment,
+                       ovs_be16 dl_type, uint8_t request, long long now,
+                       session_fragments_cb *done, const void *aux)
 {
-    static const struct pkt_metadata no_md;
-    struct dp_packet *packet;
-    struct commit commit;
-    size_t i, n;
+    struct stock_request r = stock_request(id, fragment, dl_type, request,
+                                           now);
+    struct session_zone *zone = session_zone_find(id);
+    struct dp_packet **fragments;
+    size_t n;
 
-    commit_init(&commit, request,
-                batch->count ? &batch->packets[0]->md : &no_md);
-    DP_PACKET_BATCH_FOR_EACH (j, packet, batch) {
-        conntrack_clear(packet);
-        packet->md.ct_zone = zone;
+    /* Stock conntrack knows nothing of our caps, and its connections end up
+     * in the table. */
+    bool refused = r.commit && zone && session_zone_room(zone) <= 0;
+
+    r.commit &= !refused;
+    fragments = session_reassemble(fragment, dl_type, id, now, stock_execute,
+                                   &r, &n);
+    if (refused && n) {
+        uint64_t old;
+
+        atomic_add_relaxed(&zone->n_refused, 1, &old);
     }
-    conntrack_execute(session_conntrack, batch, dl_type, false,
-                      request & SESSION_OPEN, zone, commit.setmark,
-                      commit.setlabel, NULL, NULL, now, DEFAULT_TP_ID);
 
-    /* Fragments that timed out come back untracked, in anyone's batch. */
-    n = dp_packet_batch_size(batch);
-    DP_PACKET_BATCH_REFILL_FOR_EACH (i, n, packet, batch) {
-        if (packet->md.ct_state & CS_TRACKED && packet->md.ct_zone == zone) {
-            results[batch->count] = result_from_metadata(&packet->md);
-            dp_packet_batch_refill(batch, packet, i);
-        } else {
-            dp_packet_delete(packet);
+    for (size_t i = 0; i < n;) {
+        uint8_t results[NETDEV_MAX_BURST];
+        struct dp_packet_batch batch;
+
+        dp_packet_batch_init(&batch);
+        for (; i < n && !dp_packet_batch_is_full(&batch); i++) {
+            results[batch.count] = result_from_metadata(&fragments[i]->md);
+            dp_packet_batch_add(&batch, fragments[i]);
         }
+        done(aux, &batch, results);
     }
-    return n == NETDEV_MAX_BURST;
+    free(fragments);
 }
 
 static void
@@ -311,7 +330,7 @@ track_in_table(struct tracker *t, const struct lookup *lookup,
     }
 
     if (!session) {
-        if (!final && OVS_UNLIKELY(session_zone_in_conntrack(t->zone))) {
+        if (!final && OVS_UNLIKELY(session_zone_is_shared(t->zone))) {
             result = NOT_IN_TABLE;
         } else if (!may_open(lookup, packet)) {
             result = SESSION_INVALID;

@@ -9,7 +9,7 @@
  * conntrack's own locks.  Everything that touches a zone's connections in
  * stock conntrack holds the zone's mutex, and a session changes sides only
  * under both that and its shard's lock.  So a thread that holds a shard's lock
- * and finds stock conntrack empty for the zone has seen all there is. */
+ * and finds that the zone is not shared has seen all there is. */
 
 #include "ovs-thread.h"
 #include "spillway/session/record.h"
@@ -31,6 +31,8 @@ struct session_zone {
     atomic_uint n_sessions;
     atomic_uint64_t n_refused;
     struct ovs_mutex mutex;
+    atomic_bool entered;        /* Stock conntrack is at work in the zone. */
+    unsigned int n_journal_readers;
 
     /* These belong to zone.c. */
     struct ovs_list node;
@@ -63,6 +65,16 @@ session_zone_in_conntrack(const struct session_zone *zone)
     return cmap_count(&session_conntrack->conns[zone->id]);
 }
 
+/* Returns true if stock conntrack has, or may be about to add, a session. */
+static inline bool
+session_zone_is_shared(struct session_zone *zone)
+{
+    bool entered;
+
+    atomic_read_explicit(&zone->entered, &entered, memory_order_acquire);
+    return entered || session_zone_in_conntrack(zone);
+}
+
 bool session_zone_is_home(struct session_zone *);
 void session_zone_add_count(struct session_zone *, int delta);
 int session_zone_room(struct session_zone *);
@@ -75,6 +87,11 @@ void session_shard_scatter(struct session_zone *, struct session_table *,
                            struct session_shard *);
 bool session_zone_get(struct session_zone *, const struct conn_key *,
                       struct session_record *, long long now);
+
+/* fragments.c */
+struct dp_packet **session_reassemble(
+    struct dp_packet *, ovs_be16 dl_type, uint16_t zone, long long now,
+    void (*track)(struct dp_packet_batch *, void *aux), void *aux, size_t *np);
 
 /* journal.c */
 void session_journal_add(struct session_journal *, const struct conn_key *);

@@ -180,18 +180,25 @@ link_describe(struct link *link, long long now)
             : names[link_health(link, now)]);
 }
 
+bool
+link_probe_is_due(struct link *link, long long now)
+{
+    int backoff = (atomic_count_get(&link->n_unready) >= BACKOFF_PROBES
+                   ? BACKOFF_INTERVALS : 1);
+
+    return age(&link->probed_at, now) >= backoff * probe_interval();
+}
+
 /* Returns a probe, header included, if one is due, otherwise NULL.  The caller
  * must send it. */
 struct dp_packet *
 link_probe(struct link *link, long long now)
 {
-    int backoff = (atomic_count_get(&link->n_unready) >= BACKOFF_PROBES
-                   ? BACKOFF_INTERVALS : 1);
     struct dp_packet *packet;
     struct probe *probe;
     uint32_t nonce;
 
-    if (age(&link->probed_at, now) < backoff * probe_interval()) {
+    if (!link_probe_is_due(link, now)) {
         return NULL;
     }
 

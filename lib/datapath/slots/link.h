@@ -72,6 +72,7 @@ enum link_health link_health(struct link *, long long now);
 bool link_has_answered(struct link *);
 bool link_is_down(struct link *, long long now);
 const char *link_describe(struct link *, long long now);
+bool link_probe_is_due(struct link *, long long now);
 struct dp_packet *link_probe(struct link *, long long now);
 
 #endif /* spillway/slots/link.h */

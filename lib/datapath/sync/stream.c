@@ -37,6 +37,7 @@ struct sync_sender {
     struct session_dump *walk;
     long long next_walk;
     uint64_t n_walks;
+    bool walks_turn;
 
     uint32_t round;
     struct dp_packet *messages[SYNC_WINDOW];
@@ -97,18 +98,21 @@ sync_sender_n_walks(const struct sync_sender *sender)
 }
 
 static bool
-next_record(struct sync_sender *sender, struct session_record *record)
+next_changed(struct sync_sender *sender, struct session_record *record)
 {
-    const struct session_record *next;
     bool overflowed = false;
     bool changed = session_journal_next(sender->zone, record, &overflowed);
 
     if (overflowed) {
         sender->next_walk = 0;
     }
-    if (changed) {
-        return true;
-    }
+    return changed;
+}
+
+static bool
+next_walked(struct sync_sender *sender, struct session_record *record)
+{
+    const struct session_record *next;
 
     if (!sender->walk) {
         if (time_msec() < sender->next_walk) {
@@ -128,6 +132,15 @@ next_record(struct sync_sender *sender, struct session_record *record)
     }
     *record = *next;
     return true;
+}
+
+/* They take turns, so that a busy port's quiet sessions get through too. */
+static bool
+next_record(struct sync_sender *sender, struct session_record *record)
+{
+    sender->walks_turn = !sender->walks_turn;
+    return ((sender->walks_turn && next_walked(sender, record))
+            || next_changed(sender, record) || next_walked(sender, record));
 }
 
 static struct dp_packet *

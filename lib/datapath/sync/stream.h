@@ -10,8 +10,8 @@
  * complete, which paces it to the receiver.  The receiver ignores messages of
  * earlier rounds, so that a late one cannot undo a later change.
  *
- * A round carries the sessions that changed, and then more of a walk over all
- * of them.  The walk is repeated every few seconds, which keeps quiet sessions
+ * A round carries the sessions that changed, mixed with more of a walk over
+ * all of them.  The walk is repeated every few seconds, which keeps quiet sessions
  * from expiring in the copy and refills a receiver that has restarted.
  *
  * The copy does not see the packets, so its TCP windows are marked stale. */

@@ -142,7 +142,10 @@ wire_control_payload(const struct dp_packet *packet, size_t min_size)
 void
 wire_control_push(struct dp_packet *packet, uint32_t word)
 {
+    /* An answer is the probe sent back, whatever that held. */
     dp_packet_reset_offsets(packet);
+    dp_packet_reset_offload(packet);
+    packet->csum_start = packet->csum_offset = 0;
     if (!dp_packet_rss_valid(packet)) {
         dp_packet_set_rss_hash(packet, 0);
     }

@@ -7,7 +7,9 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from spillway_sandbox import Chassis, Sandbox, SandboxError, Vm, VmSpec, workloads
 from spillway_sandbox.workloads import Client
@@ -21,6 +23,9 @@ FRONTENDS = ("hv2", "hv3", "hv4", "hv5")
 # Seconds to wait for a page.  A denied client gets no answer at all, so it waits for all of its.
 _ALLOWED_TIMEOUT = 30
 _DENIED_TIMEOUT = 2
+
+# Requests in flight.  With only one, ovs-vswitchd would spend its time waking up for each packet.
+_CONCURRENCY = 32
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,11 @@ def measure(scene: Scene) -> Cost:
     """Send one request from each allowed client."""
     host = scene.server.chassis
     start = host.vswitchd.cpu_seconds()
-    for client in scene.allowed:
-        if not web.fetch(scene.visitors, scene.server, client, _ALLOWED_TIMEOUT):
-            raise SandboxError(f"the allowed client {client.address} got no answer")
+    fetch = partial(web.fetch, scene.visitors, scene.server, timeout=_ALLOWED_TIMEOUT)
+    with ThreadPoolExecutor(_CONCURRENCY) as pool:
+        for client, served in zip(scene.allowed, pool.map(fetch, scene.allowed), strict=True):
+            if not served:
+                raise SandboxError(f"the allowed client {client.address} got no answer")
     cpu_seconds = host.vswitchd.cpu_seconds() - start
     cost = Cost(host.flow_count(), cpu_seconds)
     addresses = len({client.address for client in scene.allowed})
