@@ -275,6 +275,7 @@ add_backend_flows(struct builder *b)
         start_resume(b, OUTBOUND, true);
         load_in_port(b, OFPP_NONE);
         load_port(b, OUTBOUND);
+        physical_put_load(b->zone, MFF_LOG_CT_ZONE, 0, 16, &b->ofpacts);
         put_resubmit(table_of(S_SWITCH_IN_L2_LKUP), &b->ofpacts);
         add_flow(b, OFTABLE_PHY_TO_LOG, PRIO_MESSAGE + 1);
     }

@@ -81,10 +81,11 @@ STATEFUL = Acl("sw0", "from-lport", 1, "ip", "allow-related")
 TO_A0 = 'outport == "a0" && ip'
 
 
-def exchange(tester, client, server, sides, acls, later=(), full_size=False):
+def exchange(tester, client, server, sides, acls, later=(), full_size=False, error=False):
     """Play a UDP conversation with a0 offloaded, and return what both stacks did.
 
     `sides` says who sends each packet.  The ACLs in `later` come in before the last one.
+    With `error`, the last one is an ICMP error about the first.
     """
     ports = {port.name: port for port in PORTS}
     talk = Talk(random.Random(0), [ports[client], ports[server]], 0)
@@ -93,6 +94,10 @@ def exchange(tester, client, server, sides, acls, later=(), full_size=False):
     for step, side in enumerate(sides):
         protocol, payload, what = talk.udp(side, data)
         packets[str(step)] = talk.frame(side, talk.ip[side].packet(protocol, payload), what), step
+    if error:
+        ip, unreachable = talk.ip[side], {4: (3, 3), 6: (1, 4)}[talk.version]
+        message = ip.icmp(*unreachable, 0, packets["0"][0].frame[14:])
+        packets[str(step)] = talk.frame(side, ip.packet(ip.icmp_protocol, message), "error"), step
     steps = range(len(sides))
     settings = {repr(each): (each, steps) for each in (Offload("a0"), STATEFUL, *acls)}
     settings |= {repr(each): (each, steps[-1:]) for each in later}
@@ -124,6 +129,12 @@ def test_a_reply_is_not_one_beyond_the_router(tester, client):
 def test_a_stateless_acl_sees_the_state_of_a_sender_on_its_chassis(tester, client, server, logs):
     acl = Acl("sw0", "to-lport", 2, f'outport == "{client}" && ip', "allow-stateless", log=True)
     assert exchange(tester, client, server, [0, 1], [acl])["logs"] == logs
+
+
+def test_a_stateless_acl_sees_that_an_error_from_its_chassis_is_related(tester):
+    acl = Acl("sw0", "to-lport", 2, TO_A0, "allow-stateless", log=True)
+    seen = exchange(tester, "a0", "a1", [0, 1], [acl], error=True)
+    assert (seen["frames"], seen["logs"]) == (2, 0)
 
 
 def test_a_stateless_reply_does_not_establish_a_session(tester):

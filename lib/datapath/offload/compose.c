@@ -273,9 +273,10 @@ uint8_t
 compose_residue(const struct composer *c)
 {
     const struct flow *flow = c->flow;
+    uint8_t ct_state = flow->ct_state & ~(CS_SRC_NAT | CS_DST_NAT);
 
     for (enum session_state s = SESSION_NEW; s <= SESSION_INVALID; s++) {
-        if (flow->ct_state == session_state_to_ct_state(s)) {
+        if (ct_state == session_state_to_ct_state(s)) {
             return ((s + 1)
                     | (!session_mark_is_plain(flow->ct_mark, flow->ct_label)
                        ? RESIDUE_CONTEXT

@@ -254,6 +254,10 @@ def generate(rng: random.Random, subjects: Sequence[Port]) -> Iterator[Iterator[
         rng.shuffle(ends)
         talk = Talk(rng, ends, number)
         [kind] = rng.choices(list(KINDS), list(KINDS.values()))
+        if kind is fragmented and ends[0].chassis == ends[1].chassis:
+            # Stock's commit for the sender lets all fragments go the way of the last to arrive,
+            # past the receiver's stateless ACLs.  Frontends judge each one.
+            continue
         if kind is portless:  # Only addresses tell its sessions apart.
             pair = frozenset(ends), talk.version
             if pair in portless_pairs:

@@ -12,9 +12,8 @@ IP_HEADER = {4: 20, 6: 40}
 
 
 def checksum(data: bytes) -> bytes:
-    # 2**16 is 1 modulo 0xffff, so this is the one's complement sum.  It never comes out as 0,
-    # which in UDP would mean that there is no checksum.
-    return (0xFFFF - int.from_bytes(data + bytes(len(data) % 2)) % 0xFFFF).to_bytes(2)
+    # 2**16 is 1 modulo 0xffff, so this is the one's complement sum, negated.
+    return (-int.from_bytes(data + bytes(len(data) % 2)) % 0xFFFF).to_bytes(2)
 
 
 def _crc32c(data: bytes) -> bytes:
@@ -95,7 +94,8 @@ class Ip:
 
     def _with_checksum(self, protocol: int, segment: bytes, offset: int) -> bytes:
         pseudo = self.source + self.destination + struct.pack("!HH", protocol, len(segment))
-        return _fill(segment, offset, checksum(pseudo + segment))
+        value = checksum(pseudo + segment)
+        return _fill(segment, offset, b"\xff\xff" if protocol == UDP and not any(value) else value)
 
     def _packet(self, protocol: int, payload: bytes, ident: int, fragment: int) -> bytes:
         addresses = self.source + self.destination
