@@ -135,11 +135,27 @@ dispose(const struct execution *x, struct dp_packet_batch *batch,
     }
 }
 
+/* The fragment that makes a datagram whole. */
+struct last_fragment {
+    const struct execution *x;
+    uint32_t word;
+};
+
 static void
-dispose_fragments(const void *x, struct dp_packet_batch *batch,
+dispose_fragments(const void *last_, struct dp_packet_batch *batch,
                   const uint8_t results[])
 {
-    dispose(x, batch, results);
+    const struct last_fragment *last = last_;
+    struct dp_packet *packet;
+
+    /* The others may have been waiting in a commit.  As in stock, all now go
+     * through the ACLs. */
+    if (wire_kind(last->word) == WIRE_PRE_ACTION) {
+        DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+            packet->md.pkt_mark = last->word;
+        }
+    }
+    dispose(last->x, batch, results);
 }
 
 static void
@@ -152,9 +168,11 @@ execute_resume(const struct execution *x, struct dp_packet_batch *batch)
 
     if (OVS_UNLIKELY(params->flags & ODP_F_FRAGMENTS)) {
         DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+            struct last_fragment last = { x, packet->md.pkt_mark };
+
             session_track_fragment(params->zone, packet, x->dp->dl_type,
-                                   request_for(packet->md.pkt_mark),
-                                   x->dp->now / 1000, dispose_fragments, x);
+                                   request_for(last.word), x->dp->now / 1000,
+                                   dispose_fragments, &last);
         }
         return;
     } else if (OVS_LIKELY(params->flags & ODP_F_TRACK)) {

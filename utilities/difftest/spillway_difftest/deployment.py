@@ -133,8 +133,9 @@ class Deployment:
         self._call_all("dpctl/flush-conntrack")
         for name, control in self._controls.items():
             # No command flushes fragments.  Left to time out, they would come out among the
-            # packets of another scenario; well past that, they are discarded.
-            if not control.has_no_fragments():
+            # packets of another scenario; well past that, they are discarded.  A backend has
+            # a reassembler of its own, which the command does not count.
+            if (self._patched and name in topology.POOL) or not control.has_no_fragments():
                 control.call("time/warp", str(_FRAGMENT_PURGE_MSEC))
                 for address, mac in self._neighbours:
                     control.call("tnl/neigh/set", PHYSICAL_BRIDGE, address, mac)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from . import conversations, policy
 from .conversations import Packet
-from .settings import Offload, Setting
+from .settings import Acl, Offload, Setting
 from .topology import OFFLOADABLE
 
 STEPS = 9
@@ -79,10 +79,22 @@ def generate(seed: int, n_packets: int) -> Scenario:
     for setting in policy.generate(rng, subjects):
         timed.append((setting, rng.choice(changing) if rng.random() < churn else always))
 
+    # If a stateless ACL matches only a datagram's first fragment, stock's reassembly can give one
+    # fragment the other's verdict.
+    splits_datagrams = any(
+        isinstance(setting, Acl)
+        and setting.action == "allow-stateless"
+        and ("udp" in setting.match or "icmp" in setting.match)
+        for setting, _ in timed
+    )
+
     packets: dict[str, tuple[Packet, int]] = {}
     for number, script in enumerate(conversations.generate(rng, subjects)):
         step = rng.choice([0, 0, rng.randrange(STEPS)])
         for packet in script:
+            if packet.companions and splits_datagrams:
+                break
+
             # A datagram that is half reassembled when its port is offloaded or falls back is lost.
             for boundary in (first, second, STEPS):
                 if step < boundary <= step + packet.companions:
