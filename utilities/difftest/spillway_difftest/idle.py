@@ -3,12 +3,13 @@
 
 A packet may cross several chassis, go up to ovn-controller and come back as a reject, or be
 dropped, so there is no last packet to wait for.  But whoever hands on a packet or a message wakes
-its receiver before going to sleep.  So if all threads sleep in poll() at one instant, and the
+its receiver before going to sleep.  So if all threads sleep at one instant, and the
 kernel has no packet queued, all is done.
 """
 
 import ctypes
 import os
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 from spillway_sandbox import Daemon, wait_until
 
 _BACKLOG_COLUMN = 11
+_SLEEP = re.compile(rb"poll|futex|nanosleep")  # In the name of the kernel function that waits.
 
 
 def _cpu_clock(pid: int) -> int:
@@ -26,7 +28,7 @@ def _cpu_clock(pid: int) -> int:
 
 
 class Idleness:
-    """Watches the daemons' main threads, and ovn-controller's thread for packets."""
+    """Watches every thread, since one that sleeps may be waiting for any other."""
 
     def __init__(self, daemons: Iterable[Daemon]) -> None:
         pids = [daemon.pid for daemon in daemons]
@@ -36,7 +38,6 @@ class Idleness:
             os.open(task / "wchan", os.O_RDONLY)
             for pid in pids
             for task in Path(f"/proc/{pid}/task").iterdir()
-            if task.name == str(pid) or "pinctrl" in (task / "comm").read_text()
         ]
 
     def close(self) -> None:
@@ -50,7 +51,7 @@ class Idleness:
         # Threads are looked at one by one.  That is as good as an instant if none ran meanwhile.
         before = self._cpu_times()
         return (
-            all(b"poll" in os.pread(fd, 64, 0) for fd in self._threads)
+            all(_SLEEP.search(os.pread(fd, 64, 0)) for fd in self._threads)
             and not self._kernel_has_packets()
             and self._cpu_times() == before
         )
