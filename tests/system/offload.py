@@ -3,9 +3,8 @@
 
 import json
 
-from traffic import TIMEOUT
-
 from spillway_sandbox import ChassisSpec, VmSpec, wait_until
+from traffic import TIMEOUT
 
 POOL = "rack1"
 

@@ -4,12 +4,12 @@
 import re
 
 import pytest
-from offload import Cloud, counter, evaluated, port, show
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Dot1Q, Ether
-from traffic import assert_allowed, inject, tcp, udp, wait_for_frame
 
+from offload import Cloud, counter, evaluated, port, show
 from spillway_sandbox import wait_until, workloads
+from traffic import assert_allowed, inject, tcp, udp, wait_for_frame
 
 # Few enough for the sockets' buffers, however slow the machine.
 BURST = 100

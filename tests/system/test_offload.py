@@ -5,10 +5,10 @@ import re
 import subprocess
 
 import pytest
-from offload import Cloud, evaluated, port, show
-from traffic import assert_allowed, assert_denied, bulk_transfer, icmp, tcp, udp
 
+from offload import Cloud, evaluated, port, show
 from spillway_sandbox import CommandError, Dpdk, wait_until
+from traffic import assert_allowed, assert_denied, bulk_transfer, icmp, tcp, udp
 
 VERSIONS = pytest.mark.parametrize("version", [4, 6])
 PEERS = pytest.mark.parametrize("where", ["client", "neighbour"])
