@@ -52,7 +52,7 @@ delete_policies(struct ctl_context *ctx,
     const struct nbrec_offload_policy *policy;
 
     NBREC_OFFLOAD_POLICY_FOR_EACH_SAFE (policy, ctx->idl) {
-        if (policy->port == port && policy != keep) {
+        if (policy != keep && policy->port == port) {
             nbrec_offload_policy_delete(policy);
         }
     }
