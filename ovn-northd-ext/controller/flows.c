@@ -2,8 +2,8 @@
 
 /* Each logical pipeline has a block of ACL stages, from PRE_ACL to STATEFUL.
  * A backend sends the port's packets away at the start of the block, and takes
- * them through the pipeline again with FLAG_PASSED, which skips it.  A frontend
- * runs only the block, with FLAG_EVALUATING. */
+ * them through the pipeline again with FLAG_PASSED, which skips it.  A
+ * frontend runs only the block, with FLAG_EVALUATING. */
 
 #include <config.h>
 #include "spillway/controller/flows.h"

@@ -17,7 +17,7 @@ is_frontend(const struct port_plan *plan)
     return plan && plan->roles & REMOTE_FE_F_FRONTEND;
 }
 
-/* Returns true if 'pb' must stay among the related ports, bound here or not. */
+/* Returns true if 'pb' must stay a related port, bound here or not. */
 bool
 offload_rules_are_wanted(const struct sbrec_port_binding *pb)
 {

@@ -324,7 +324,8 @@ compose_journey(const struct composer *c)
 {
     uint32_t peer = c->flow->regs[REMOTE_FE_PEER_REG];
     bool flag = (c->rf.flags & REMOTE_FE_F_BACKEND
-                 && c->flow->regs[REMOTE_FE_FLAG_REG] >> REMOTE_FE_FLAG_BIT & 1);
+                 && (c->flow->regs[REMOTE_FE_FLAG_REG] >> REMOTE_FE_FLAG_BIT
+                     & 1));
 
     return ((flag ? WIRE_FLAG : 0)
             | (c->rf.flags & REMOTE_FE_F_OUTBOUND

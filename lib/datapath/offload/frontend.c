@@ -130,8 +130,8 @@ evaluate(const struct composer *c, uint8_t result, enum compose_mode mode)
     return e;
 }
 
-/* Returns true if the ACLs do 'pass', or drop, a packet with 'result' and leave
- * it at that. */
+/* Returns true if the ACLs do 'pass', or drop, a packet with 'result' and
+ * leave it at that. */
 static bool
 only_decides(const struct composer *c, uint8_t result, bool pass)
 {
@@ -418,8 +418,8 @@ frontend_evaluate(struct composer *c)
         xlate_ext_report(c->ext, "already evaluating; dropping");
     } else if (kind == WIRE_PROBE) {
         compose_answer(c, ODP_F_FRONTEND,
-                       (from_backend ? NULL
-                                     : compose_find_member(c, MEMBER_BACKEND)));
+                       (from_backend
+                        ? NULL : compose_find_member(c, MEMBER_BACKEND)));
     } else if (kind == WIRE_STATE && from_backend) {
         c->masks->pkt_mark |= WIRE_DATA_MASK;
         if (wire_data(c->word) & SESSION_LABELLED) {

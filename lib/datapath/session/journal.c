@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
-/* Remembers which sessions of a zone have changed, while it is being copied. */
+/* Remembers which sessions of a zone change while it is being copied. */
 
 #include <config.h>
 #include "spillway/session/zone.h"

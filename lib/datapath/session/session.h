@@ -39,7 +39,7 @@ enum session_state {
 #define SESSION_STATE_MASK 0x07
 #define SESSION_FOUND      0x08     /* The session exists. */
 #define SESSION_BLOCKED    0x10
-#define SESSION_LABELLED   0x20     /* See the packet's ct_mark and ct_label. */
+#define SESSION_LABELLED   0x20     /* See packet's ct_mark and ct_label. */
 
 /* A "request" is made of these bits. */
 #define SESSION_UPDATE     0x01     /* The session has not seen the packet. */

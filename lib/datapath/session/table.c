@@ -102,10 +102,14 @@ view_release(const struct session_view *view, uint32_t bucket, int slot)
     }
 }
 
-#define VIEW_FOR_EACH(BUCKET, SLOT, VIEW)                                    \
-    for (uint32_t BUCKET = 0; BUCKET < (VIEW)->n_buckets; BUCKET++)          \
-        for (int SLOT = 0; SLOT < SESSION_BUCKET_SLOTS; SLOT++)              \
-            if ((VIEW)->buckets[BUCKET].tags[SLOT])
+/* checkpatch.py hangs on a loop header that fills one line of a macro. */
+#define VIEW_FOR_EACH(BUCKET, SLOT, VIEW)               \
+    for (uint32_t BUCKET = 0;                           \
+         BUCKET < (VIEW)->n_buckets; BUCKET++)          \
+        for (int SLOT = 0;                              \
+             SLOT < SESSION_BUCKET_SLOTS; SLOT++)       \
+            if ((VIEW)->buckets[BUCKET].tags[SLOT]      \
+                != 0)
 
 static void
 shard_resize(struct session_shard *shard, uint32_t n_buckets, size_t key_words)

@@ -28,8 +28,8 @@ struct lookup {
     struct session_key key;
     struct session_shard *shard;
     bool valid;
-    bool reversed;              /* 'key' is the packet's the other way round. */
-    bool related;               /* It is that of the packet in an ICMP error. */
+    bool reversed;              /* 'key' is the packet's, reversed. */
+    bool related;               /* It is from inside an ICMP error. */
 };
 
 uint8_t

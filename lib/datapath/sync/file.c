@@ -128,7 +128,7 @@ restore_block(const struct block_header *header, struct ofpbuf *records,
         if (record.lifetime > elapsed) {
             record.lifetime -= elapsed;
             session_import(zone, &record, now);
-            ++*n;
+            (*n)++;
         }
     }
     session_zone_unref(zone);

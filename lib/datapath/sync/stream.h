@@ -11,8 +11,8 @@
  * earlier rounds, so that a late one cannot undo a later change.
  *
  * A round carries the sessions that changed, mixed with more of a walk over
- * all of them.  The walk is repeated every few seconds, which keeps quiet sessions
- * from expiring in the copy and refills a receiver that has restarted.
+ * all of them.  The walk is repeated every few seconds, which keeps quiet
+ * sessions from expiring in the copy and refills a restarted receiver.
  *
  * The copy does not see the packets, so its TCP windows are marked stale. */
 
