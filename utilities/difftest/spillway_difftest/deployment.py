@@ -99,7 +99,6 @@ class Deployment:
             observer.close()
         for control in (*self._controls.values(), self._northd):
             control.close()
-        self._idleness.close()
 
     def configure(self, settings: frozenset[Setting]) -> None:
         """Start to change the northbound database to `settings`.  settle() finishes."""

@@ -27,22 +27,28 @@ def _cpu_clock(pid: int) -> int:
     return clock.value
 
 
+def _sleeps(pid: int) -> bool:
+    # Threads come and go, so list them each time.
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        try:
+            if not _SLEEP.search((task / "wchan").read_bytes()):
+                return False
+        except (FileNotFoundError, ProcessLookupError):
+            return False  # It has just ended, so it was running.
+    return True
+
+
+def _kernel_has_packets() -> bool:
+    lines = Path("/proc/net/softnet_stat").read_bytes().splitlines()
+    return any(int(line.split()[_BACKLOG_COLUMN], 16) for line in lines)
+
+
 class Idleness:
     """Watches every thread, since one that sleeps may be waiting for any other."""
 
     def __init__(self, daemons: Iterable[Daemon]) -> None:
-        pids = [daemon.pid for daemon in daemons]
-        self._clocks = [_cpu_clock(pid) for pid in pids]
-        self._backlog = os.open("/proc/net/softnet_stat", os.O_RDONLY)
-        self._threads = [
-            os.open(task / "wchan", os.O_RDONLY)
-            for pid in pids
-            for task in Path(f"/proc/{pid}/task").iterdir()
-        ]
-
-    def close(self) -> None:
-        for fd in (self._backlog, *self._threads):
-            os.close(fd)
+        self._pids = [daemon.pid for daemon in daemons]
+        self._clocks = [_cpu_clock(pid) for pid in self._pids]
 
     def wait(self) -> None:
         wait_until(self._is_idle, "the daemons to be idle")
@@ -51,14 +57,10 @@ class Idleness:
         # Threads are looked at one by one.  That is as good as an instant if none ran meanwhile.
         before = self._cpu_times()
         return (
-            all(_SLEEP.search(os.pread(fd, 64, 0)) for fd in self._threads)
-            and not self._kernel_has_packets()
+            all(map(_sleeps, self._pids))
+            and not _kernel_has_packets()
             and self._cpu_times() == before
         )
 
     def _cpu_times(self) -> list[int]:
         return [time.clock_gettime_ns(clock) for clock in self._clocks]
-
-    def _kernel_has_packets(self) -> bool:
-        lines = os.pread(self._backlog, 1 << 20, 0).splitlines()
-        return any(int(line.split()[_BACKLOG_COLUMN], 16) for line in lines)
