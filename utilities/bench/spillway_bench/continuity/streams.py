@@ -41,10 +41,12 @@ def _pair(way: Way, port: int, stack: contextlib.ExitStack) -> Pair:
         stack.enter_context(vm.socket(kind=socket.SOCK_DGRAM)) for vm in (way.opener, way.acceptor)
     )
     for end in (opener, acceptor):
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         end.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
         end.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 8 << 20)
     opener.connect((way.acceptor.ip4, port))
+
+    # With this option, the kernel could give two openers the same port.
+    acceptor.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     acceptor.bind(("", port))
     acceptor.connect(opener.getsockname())
     return opener, acceptor
