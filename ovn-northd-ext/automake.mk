@@ -37,6 +37,8 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/acl.h \
 	spillway/northd/en-offload.c \
 	spillway/northd/en-offload.h \
+	spillway/northd/epoch.c \
+	spillway/northd/epoch.h \
 	spillway/northd/functions.c \
 	spillway/northd/functions.h \
 	spillway/northd/goal.c \
@@ -52,7 +54,9 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/switch.c \
 	spillway/northd/switch.h \
 	spillway/northd/tables.c \
-	spillway/northd/tables.h
+	spillway/northd/tables.h \
+	spillway/northd/terms.c \
+	spillway/northd/terms.h
 
 utilities_ovn_nbctl_SOURCES += \
 	spillway/nbctl/acl.c \

@@ -53,6 +53,8 @@ lib_libopenvswitch_la_SOURCES += \
 	lib/spillway/settings.h \
 	lib/spillway/slots/link.c \
 	lib/spillway/slots/link.h \
+	lib/spillway/slots/listener.c \
+	lib/spillway/slots/listener.h \
 	lib/spillway/slots/slots.c \
 	lib/spillway/slots/slots.h \
 	lib/spillway/sync/codec.c \

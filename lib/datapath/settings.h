@@ -17,7 +17,8 @@ struct smap;
     SETTING(MAX_PORT_COUNTED,  "max-port-counted",  250000,   1, 1000000000)  \
     SETTING(HALF_OPEN_TIMEOUT, "half-open-timeout", 10,       1, 3600)        \
     SETTING(CLOSED_TIMEOUT,    "closed-timeout",    5,        1, 3600)        \
-    SETTING(PROBE_INTERVAL,    "probe-interval",    4,        1, 1000)
+    SETTING(PROBE_INTERVAL,    "probe-interval",    4,        1, 1000)        \
+    SETTING(RULES_LAG,         "rules-lag",         10,       1, 86400)
 
 enum spillway_setting {
 #define SETTING(NAME, KEY, DEFAULT, MIN, MAX) SETTING_##NAME,

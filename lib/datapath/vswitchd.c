@@ -3,6 +3,7 @@
 #include <config.h>
 #include "spillway/vswitchd.h"
 
+#include "seq.h"
 #include "spillway/offload/appctl.h"
 #include "spillway/offload/monitor.h"
 #include "spillway/offload/port.h"
@@ -23,6 +24,7 @@ void
 spillway_configure(const struct ovsrec_open_vswitch *cfg)
 {
     spillway_settings_update(&cfg->other_config);
+    seq_change(offload_ports_seq());
     views_configure(smap_get_def(&cfg->other_config, "spillway-classifier",
                                  "auto"));
 }

@@ -12,23 +12,27 @@ static void
 write_ack(const struct sbrec_offload_ack *ack, const struct port_plan *plan)
 {
     const char *ready[OFFLOAD_MAX_CHASSIS], *down[OFFLOAD_MAX_CHASSIS];
-    size_t n_ready = 0, n_down = 0;
+    const char *stale[OFFLOAD_MAX_CHASSIS];
+    size_t n_ready = 0, n_down = 0, n_stale = 0;
 
     for (size_t i = 0; i < plan->n_members; i++) {
         const struct remote_fe_member *member = &plan->members[i];
 
         if (port_plan_member_is_down(plan, member)) {
             down[n_down++] = member->name;
-        } else if (port_plan_member_serves(member)
-                   && offload_datapath_reports(plan->id, "ready",
-                                               member->name)) {
+        } else if (!port_plan_member_serves(member)) {
+            continue;
+        } else if (offload_datapath_reports(plan->id, "ready", member->name)) {
             ready[n_ready++] = member->name;
+        } else if (offload_datapath_reports(plan->id, "stale", member->name)) {
+            stale[n_stale++] = member->name;
         }
     }
 
     /* The IDL sends only the columns that differ. */
     sbrec_offload_ack_set_seq_num(ack, plan->seq_num);
     sbrec_offload_ack_set_ready(ack, ready, n_ready);
+    sbrec_offload_ack_set_stale(ack, stale, n_stale);
     sbrec_offload_ack_set_down(ack, down, n_down);
 }
 

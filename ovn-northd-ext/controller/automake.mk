@@ -12,7 +12,9 @@ controller_ovn_controller_SOURCES += \
 	spillway/controller/plan.c \
 	spillway/controller/plan.h \
 	spillway/controller/rules.c \
-	spillway/controller/rules.h
+	spillway/controller/rules.h \
+	spillway/controller/terms.c \
+	spillway/controller/terms.h
 
 # OVN's unit tests link binding.c and chassis.c, which call these.
 tests_ovstest_LDADD += \

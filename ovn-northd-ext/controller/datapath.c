@@ -90,7 +90,7 @@ get_member(const struct json *object, const char *name)
 }
 
 /* Returns true if ovs-vswitchd, as backend of the port with 'id', finds
- * 'chassis' in 'state', which is "ready" or "down". */
+ * 'chassis' in 'state', which is "ready", "stale" or "down". */
 bool
 offload_datapath_reports(uint32_t id, const char *state, const char *chassis)
 {

@@ -3,7 +3,7 @@
 /* Each logical pipeline has a block of ACL stages, from PRE_ACL to STATEFUL.
  * A backend sends the port's packets away at the start of the block, and takes
  * them through the pipeline again with FLAG_PASSED, which skips it.  A
- * frontend runs only the block, with FLAG_EVALUATING. */
+ * frontend runs only the block, with the port's key in EVALUATING_FIELD. */
 
 #include <config.h>
 #include "spillway/controller/flows.h"
@@ -27,8 +27,7 @@
 #define TABLE_DIRECT 200        /* A frontend forwards an allowed packet. */
 #define TABLE_DECLARATIONS 201  /* No packet goes here. */
 
-#define FLAG_PASSED 29
-#define FLAG_EVALUATING 30
+#define FLAG_PASSED 30
 #define FLAG_STOCK_OUTPUT 31
 
 BUILD_ASSERT_DECL(MFF_REG0 + REMOTE_FE_PEER_REG == MFF_LOG_INPORT);
@@ -129,6 +128,7 @@ put_remote_fe(struct builder *b, enum remote_fe_op op, uint8_t flags,
         .flags = flags,
         .id = plan->id,
         .name = op == REMOTE_FE_DECLARE ? b->name : NULL,
+        .epoch = op == REMOTE_FE_DECLARE ? plan->epoch : 0,
         .seed = roles & FRONTENDS ? plan->seed : 0,
         .zone = (op == REMOTE_FE_TRACK || op == REMOTE_FE_RESUME
                  || op == REMOTE_FE_DECLARE ? b->zone : 0),
@@ -196,10 +196,24 @@ add_outbound_skips(struct builder *b)
 }
 
 static void
-add_guard(struct builder *b, enum direction direction, enum ovn_stage stage)
+match_guard(struct builder *b, enum direction direction)
 {
     match_port(b, direction);
     match_flag(b, FLAG_PASSED, false);
+
+    /* Metadata does not travel, so packets that have any stay here.  The other
+     * registers are not yet in use. */
+    if (b->plan->reads_metadata) {
+        match_set_reg(&b->match, 0, 0);
+        match_set_reg(&b->match, MFF_LOG_FLAGS - MFF_REG0, 0);
+        match_set_pkt_mark(&b->match, 0);
+    }
+}
+
+static void
+add_guard(struct builder *b, enum direction direction, enum ovn_stage stage)
+{
+    match_guard(b, direction);
     if (direction == INBOUND) {
         put_remote_fe(b, REMOTE_FE_SEND, REMOTE_FE_F_BACKEND, FRONTENDS);
     } else if (b->plan->stateless) {
@@ -213,8 +227,7 @@ add_guard(struct builder *b, enum direction direction, enum ovn_stage stage)
 
     /* An ovs-vswitchd that was downgraded refuses that flow, but takes the
      * rest of the bundle. */
-    match_port(b, direction);
-    match_flag(b, FLAG_PASSED, false);
+    match_guard(b, direction);
     add_flow(b, table_of(stage), UINT16_MAX - 1);
 }
 
@@ -300,7 +313,8 @@ add_evaluate(struct builder *b, enum direction direction, enum ovn_stage stage)
     match_message(b, direction == OUTBOUND ? WIRE_OUTBOUND : 0, WIRE_OUTBOUND);
     load_port(b, direction);
     put_remote_fe(b, REMOTE_FE_EVALUATE, standby_flag(b), BACKEND | ALIASES);
-    load_flag(b, FLAG_EVALUATING, true);
+    physical_put_load(b->plan->port_key, EVALUATING_FIELD, EVALUATING_OFS,
+                      EVALUATING_BITS, &b->ofpacts);
     put_resubmit(table_of(stage), &b->ofpacts);
     add_flow(b, OFTABLE_PHY_TO_LOG, PRIO_MESSAGE);
 }
@@ -309,7 +323,9 @@ static void
 add_verdict(struct builder *b, enum direction direction, enum ovn_stage stage)
 {
     match_port(b, direction);
-    match_flag(b, FLAG_EVALUATING, true);
+    match_set_reg_masked(&b->match, EVALUATING_FIELD - MFF_REG0,
+                         b->plan->port_key << EVALUATING_OFS,
+                         UINT32_MAX << EVALUATING_OFS);
     put_remote_fe(b, REMOTE_FE_VERDICT,
                   direction == OUTBOUND ? REMOTE_FE_F_OUTBOUND : 0, BACKEND);
     add_flow(b, table_of(stage), UINT16_MAX);

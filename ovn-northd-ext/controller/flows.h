@@ -5,6 +5,12 @@
 
 /* The physical flows for this chassis's roles in offloaded ports. */
 
+/* While a frontend evaluates a port's ACLs, this holds the port's key.  OVN
+ * leaves these bits unused, and no rule can name them. */
+#define EVALUATING_FIELD MFF_LOG_SNAT_ZONE
+#define EVALUATING_OFS 16
+#define EVALUATING_BITS 16
+
 struct ovn_desired_flow_table;
 struct physical_ctx;
 

@@ -24,7 +24,7 @@ static bool monitors_settled;
 /* Something outside the engine calls for a new plan. */
 static bool stale;
 
-/* The "offload_inputs" node stands for the Offload table and 'stale'. */
+/* The "offload_inputs" node stands for our tables and 'stale'. */
 
 static void *
 en_offload_inputs_init(struct engine_node *node OVS_UNUSED,
@@ -36,7 +36,8 @@ en_offload_inputs_init(struct engine_node *node OVS_UNUSED,
 static void
 en_offload_inputs_run(struct engine_node *node, void *data OVS_UNUSED)
 {
-    bool changed = stale || sbrec_offload_track_get_first(sb_idl);
+    bool changed = (stale || sbrec_offload_track_get_first(sb_idl)
+                    || sbrec_offload_epoch_track_get_first(sb_idl));
 
     engine_set_node_state(node, changed ? EN_UPDATED : EN_UNCHANGED);
 }
@@ -61,7 +62,9 @@ en_offload_init(struct engine_node *node OVS_UNUSED,
 static bool
 offload_replan_handler(struct engine_node *node, void *data OVS_UNUSED)
 {
+    const struct sbrec_offload_epoch *row = sbrec_offload_epoch_first(sb_idl);
     struct offload_plan_input input = {
+        .epoch = row ? row->epoch : 0,
         .offloads = sbrec_offload_table_get(sb_idl),
         .port_binding_by_name = engine_ovsdb_node_get_index(
             engine_get_input("SB_port_binding", node), "name"),
@@ -163,6 +166,21 @@ add_offload_clauses(struct ovsdb_idl_condition *cond, const char *me,
     }
 }
 
+static bool
+needs_epoch(void)
+{
+    struct shash_node *node;
+
+    SHASH_FOR_EACH (node, &offload_plan.ports) {
+        const struct port_plan *plan = node->data;
+
+        if (plan->roles & (REMOTE_FE_F_BACKEND | REMOTE_FE_F_FRONTEND)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Asks for the rows that concern this chassis.  Returns the sequence number
  * that the conditions will have once the server has sent them. */
 unsigned int
@@ -172,25 +190,33 @@ offload_set_monitors(struct ovsdb_idl *idl,
 {
     struct ovsdb_idl_condition offloads = OVSDB_IDL_CONDITION_INIT(&offloads);
     struct ovsdb_idl_condition acks = OVSDB_IDL_CONDITION_INIT(&acks);
+    struct ovsdb_idl_condition epoch = OVSDB_IDL_CONDITION_INIT(&epoch);
     unsigned int seqno = 0;
 
     if (monitor_all || !chassis || !local_datapaths) {
         ovsdb_idl_condition_add_clause_true(&offloads);
         ovsdb_idl_condition_add_clause_true(&acks);
+        ovsdb_idl_condition_add_clause_true(&epoch);
     } else {
         add_offload_clauses(&offloads, chassis->name, local_datapaths);
         sbrec_offload_ack_add_clause_chassis_name(&acks, OVSDB_F_EQ,
                                                   chassis->name);
+        if (needs_epoch()) {
+            ovsdb_idl_condition_add_clause_true(&epoch);
+        }
     }
 
     if (sbrec_server_has_offload_table(idl)) {
         unsigned int acks_seqno = sbrec_offload_ack_set_condition(idl, &acks);
+        unsigned int epoch_seqno = sbrec_offload_epoch_set_condition(idl,
+                                                                     &epoch);
 
         seqno = sbrec_offload_set_condition(idl, &offloads);
-        seqno = MAX(seqno, acks_seqno);
+        seqno = MAX(seqno, MAX(acks_seqno, epoch_seqno));
     }
     ovsdb_idl_condition_destroy(&offloads);
     ovsdb_idl_condition_destroy(&acks);
+    ovsdb_idl_condition_destroy(&epoch);
     return seqno;
 }
 

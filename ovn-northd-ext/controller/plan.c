@@ -28,6 +28,7 @@ port_plan_destroy(struct port_plan *plan)
         }
         free(plan->members);
         free(plan->vif);
+        smap_destroy(&plan->terms);
         free(plan);
     }
 }
@@ -146,8 +147,22 @@ port_plan_member_is_down(const struct port_plan *plan,
                 || offload_datapath_reports(plan->id, "down", member->name)));
 }
 
+/* The stock path is left only for a frontend that has answered, and is not
+ * taken again just because one is new. */
+static bool
+is_usable(const struct port_plan *plan, const struct port_plan *old,
+          const struct remote_fe_member *member)
+{
+    return (port_plan_member_serves(member)
+            && !port_plan_member_is_down(plan, member)
+            && !offload_datapath_reports(plan->id, "stale", member->name)
+            && (!old || !old->standby
+                || offload_datapath_reports(plan->id, "ready", member->name)));
+}
+
 static void
-plan_backend(struct port_plan *plan, const struct offload_plan_input *in,
+plan_backend(struct port_plan *plan, const struct port_plan *old,
+             const struct offload_plan_input *in,
              const struct sbrec_offload *row,
              const struct sbrec_port_binding *pb, enum offload_state stage)
 {
@@ -156,9 +171,7 @@ plan_backend(struct port_plan *plan, const struct offload_plan_input *in,
     plan->roles = REMOTE_FE_F_BACKEND;
     add_frontends(plan, in, row);
     for (size_t i = 0; i < plan->n_members; i++) {
-        any_frontend |= (port_plan_member_serves(&plan->members[i])
-                         && !port_plan_member_is_down(plan,
-                                                      &plan->members[i]));
+        any_frontend |= is_usable(plan, old, &plan->members[i]);
     }
     for (size_t i = 0; i < row->n_retired; i++) {
         add_member(plan, in, MEMBER_RETIRED, row->retired[i], 0);
@@ -167,13 +180,17 @@ plan_backend(struct port_plan *plan, const struct offload_plan_input *in,
     /* Going back to the stock path takes nobody's leave. */
     plan->standby = !any_frontend || (stage != OFFLOAD_DUAL_RUNNING
                                       && stage != OFFLOAD_OFFLOADED);
-    plan->drops_rules = !plan->standby && stage == OFFLOAD_OFFLOADED;
+    plan->reads_metadata = row->reads_metadata;
+    plan->drops_rules = (!plan->standby && stage == OFFLOAD_OFFLOADED
+                         && !plan->reads_metadata);
     plan->stateless = row->stateless;
 
     for (size_t i = 0; i < pb->n_additional_chassis; i++) {
         const struct sbrec_chassis *heir = pb->additional_chassis[i];
 
-        if (offload_chassis_config_is_capable(&heir->other_config)) {
+        /* From the cut-over, our copies would undo what the heir learns. */
+        if (offload_chassis_config_is_capable(&heir->other_config)
+            && !lport_is_activated_by_activation_strategy(pb, heir)) {
             add_member(plan, in, MEMBER_HEIR, heir->name, 0);
             break;
         }
@@ -196,6 +213,7 @@ plan_other_roles(struct port_plan *plan, const struct offload_plan_input *in,
         || is_pinned(row, me)) {
         plan->roles |= REMOTE_FE_F_FRONTEND;
         plan->direct = row->direct;
+        smap_clone(&plan->terms, &row->terms);
     }
 
     if (!pb || !pb->chassis || strcmp(pb->chassis->name, row->backend)) {
@@ -228,6 +246,7 @@ plan_port(const struct offload_plan_input *in, const struct sbrec_offload *row,
     }
 
     plan = xzalloc(sizeof *plan);
+    smap_init(&plan->terms);
     plan->id = row->tunnel_key;
     plan->seed = row->seed;
     plan->seq_num = row->seq_num;
@@ -247,7 +266,10 @@ plan_port(const struct offload_plan_input *in, const struct sbrec_offload *row,
     if (strcmp(row->backend, in->chassis->name)) {
         plan_other_roles(plan, in, row, pb, stage);
     } else if (pb && pb->chassis == in->chassis) {
-        plan_backend(plan, in, row, pb, stage);
+        plan_backend(plan, old, in, row, pb, stage);
+    }
+    if (plan->roles & (REMOTE_FE_F_BACKEND | REMOTE_FE_F_FRONTEND)) {
+        plan->epoch = in->epoch;
     }
 
     /* A frontend with only some of the rules would pass what it must not. */
@@ -285,19 +307,39 @@ same_plan(const struct port_plan *a, const struct port_plan *b)
             && a->dp_key == b->dp_key && a->port_key == b->port_key
             && a->vlan == b->vlan && nullable_string_is_equal(a->vif, b->vif)
             && a->roles == b->roles && a->standby == b->standby
-            && a->stateless == b->stateless
+            && a->epoch == b->epoch && a->stateless == b->stateless
+            && a->reads_metadata == b->reads_metadata
+            && smap_equal(&a->terms, &b->terms)
             && a->drops_rules == b->drops_rules && a->direct == b->direct
             && a->has_rules == b->has_rules && same_members(a, b));
 }
 
-/* Returns a value that differs between plans that need other logical flows. */
+/* Returns a value that differs between plans that need other logical flows or
+ * other monitor conditions. */
 static uint64_t
 rules_wanted(const struct port_plan *plan)
 {
     return (!plan ? 0
             : plan->drops_rules ? 1
+            : plan->reads_metadata && !plan->standby ? 2
             : !(plan->roles & REMOTE_FE_F_FRONTEND) ? 0
             : (uint64_t) plan->dp_key << 32 | plan->port_key);
+}
+
+static bool
+has_terms(const struct port_plan *plan)
+{
+    return plan && !smap_is_empty(&plan->terms);
+}
+
+static bool
+same_terms(const struct port_plan *a, const struct port_plan *b)
+{
+    return (!has_terms(a) || !has_terms(b)
+            ? has_terms(a) == has_terms(b)
+            : (rules_wanted(a) == rules_wanted(b)
+               && !((a->roles ^ b->roles) & REMOTE_FE_F_HEIR)
+               && smap_equal(&a->terms, &b->terms)));
 }
 
 static void
@@ -313,6 +355,7 @@ note_change(const char *name, const struct port_plan *old,
     if (rules_wanted(old) != rules_wanted(new)) {
         sset_add(&offload_plan.rules_changed, name);
     }
+    offload_plan.terms_changed |= !same_terms(old, new);
     if (new) {
         new->generation = ++offload_plan.generation;
     }
@@ -326,7 +369,7 @@ offload_plan_update(const struct offload_plan_input *in)
     struct shash_node *node;
 
     shash_swap(&old_ports, &offload_plan.ports);
-    offload_plan.n_dropping_rules = 0;
+    offload_plan.n_dropping_rules = offload_plan.n_with_terms = 0;
 
     SBREC_OFFLOAD_TABLE_FOR_EACH (row, in->offloads) {
         const char *name = row->logical_port;
@@ -340,6 +383,7 @@ offload_plan_update(const struct offload_plan_input *in)
         if (new) {
             shash_add(&offload_plan.ports, name, new);
             offload_plan.n_dropping_rules += new->drops_rules;
+            offload_plan.n_with_terms += has_terms(new);
         }
         port_plan_destroy(old);
     }
@@ -356,6 +400,7 @@ offload_plan_clear_changes(void)
 {
     sset_clear(&offload_plan.changed);
     sset_clear(&offload_plan.rules_changed);
+    offload_plan.terms_changed = false;
 }
 
 void

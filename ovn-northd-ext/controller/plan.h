@@ -10,6 +10,7 @@
  * offload from failing open, whatever the databases say and when. */
 
 #include "openvswitch/shash.h"
+#include "smap.h"
 #include "spillway/offload/action.h"
 #include "sset.h"
 
@@ -22,6 +23,7 @@ struct sbrec_offload_table;
 struct port_plan {
     uint32_t id;
     uint32_t seed;
+    uint32_t epoch;             /* Backend and frontend. */
     int64_t seq_num;
     uint32_t dp_key;
     uint32_t port_key;          /* 0 until the Port_Binding has arrived. */
@@ -33,8 +35,10 @@ struct port_plan {
                                  * Frontend: retired. */
     bool drops_rules;           /* Backend. */
     bool stateless;             /* Backend. */
+    bool reads_metadata;        /* Backend. */
     bool direct;                /* Frontend. */
     bool has_rules;             /* Frontend: all of them have arrived. */
+    struct smap terms;          /* Frontend: as in the Offload row. */
 
     /* The other chassis.  A tunnel that is missing has port OFPP_NONE. */
     struct remote_fe_member *members;
@@ -47,12 +51,14 @@ struct port_plan {
 struct offload_plan {
     struct shash ports;         /* Logical port -> "struct port_plan". */
     size_t n_dropping_rules;
+    size_t n_with_terms;
     uint64_t generation;
 
     /* Since the engine last ran, the ports that need other physical flows, and
      * those of them that need other logical flows too. */
     struct sset changed;
     struct sset rules_changed;
+    bool terms_changed;         /* Any logical flow may be affected. */
 };
 
 extern struct offload_plan offload_plan;
@@ -62,6 +68,7 @@ struct offload_plan_input {
     struct ovsdb_idl_index *port_binding_by_name;
     const struct sbrec_chassis *chassis;
     const struct hmap *chassis_tunnels;
+    uint32_t epoch;
 
     /* The server has sent all the rows that we have asked for. */
     bool monitors_settled;

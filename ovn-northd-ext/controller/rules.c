@@ -121,10 +121,13 @@ offload_rules_handle_changes(const struct binding_ctx_in *in,
     return !sset_is_empty(&offload_plan.rules_changed);
 }
 
-static bool
-is_acl_stage(bool ingress, int64_t table)
+/* Returns true if 'lflow', on a switch, is in a stage that ACLs add to. */
+bool
+offload_rules_is_acl(const struct sbrec_logical_flow *lflow)
 {
-    return (ingress
+    int64_t table = lflow->table_id;
+
+    return (!strcmp(lflow->pipeline, "ingress")
             ? (table == ovn_stage_get_table(S_SWITCH_IN_PRE_ACL)
                || table == ovn_stage_get_table(S_SWITCH_IN_ACL_EVAL)
                || table == ovn_stage_get_table(S_SWITCH_IN_ACL_AFTER_LB_EVAL))
@@ -162,12 +165,8 @@ void
 offload_rules_prune(struct expr *expr, const struct sbrec_logical_flow *lflow,
                     struct objdep_mgr *deps)
 {
-    if (offload_plan.n_dropping_rules) {
-        bool ingress = !strcmp(lflow->pipeline, "ingress");
-
-        if (is_acl_stage(ingress, lflow->table_id)) {
-            prune(expr, ingress ? "inport" : "outport", &lflow->header_.uuid,
-                  deps);
-        }
+    if (offload_plan.n_dropping_rules && offload_rules_is_acl(lflow)) {
+        prune(expr, !strcmp(lflow->pipeline, "ingress") ? "inport" : "outport",
+              &lflow->header_.uuid, deps);
     }
 }

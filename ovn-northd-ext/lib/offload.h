@@ -17,6 +17,11 @@ struct nbrec_offload_policy;
 #define OFFLOAD_MAX_CHASSIS 32  /* Frontends, pins and retired together. */
 #define OFFLOAD_MAX_TUNNEL_KEY 0xffffff
 
+/* What the keys of an Offload row's "terms" start with. */
+#define OFFLOAD_TERM_TEMPLATE '^'
+#define OFFLOAD_TERM_GROUP '@'
+#define OFFLOAD_TERM_RESIDENT '?'
+
 /* A northbound state.  All but the last are southbound stages too. */
 enum offload_state {
     OFFLOAD_LOCAL,

@@ -4,26 +4,14 @@
 
 #include "spillway/northd/acl.h"
 
-#include "lib/ovn-nb-idl.h"
 #include "ovn/lex.h"
+#include "spillway/lib/offload.h"
 #include "util.h"
 
-/* What one pass over a match finds. */
-struct match_scan {
-    char *local_symbol;         /* The first that only the backend knows. */
-    bool inport_in_group;       /* Is inport compared with a port group? */
-    bool unbalanced;            /* Does it close more than it opens? */
-};
-
 static bool
-is_local_symbol(const char *name)
+starts_with_any(const char *name, const char *const prefixes[])
 {
-    static const char *const prefixes[] = {
-        "ct.", "ct_", "reg", "xreg", "xxreg", "flags", "pkt.mark",
-        "is_chassis_resident",
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+    for (size_t i = 0; prefixes[i]; i++) {
         if (!strncmp(name, prefixes[i], strlen(prefixes[i]))) {
             return true;
         }
@@ -32,37 +20,74 @@ is_local_symbol(const char *name)
 }
 
 static void
-scan_match(const char *match, struct match_scan *scan)
+add_term(struct sset *terms, char kind, const char *name)
 {
-    bool inport = false, group = false;     /* In the present comparison. */
+    sset_add_and_free(terms, xasprintf("%c%s", kind, name));
+}
+
+static void
+scan_symbol(const char *name, struct offload_hazard *hazard)
+{
+    static const char *const conntrack[] = { "ct.", "ct_", NULL };
+    static const char *const metadata[] = {
+        "reg", "xreg", "xxreg", "flags", "pkt.mark", NULL
+    };
+
+    if (!hazard->ct_symbol && starts_with_any(name, conntrack)) {
+        hazard->ct_symbol = xstrdup(name);
+    }
+    hazard->reads_metadata |= starts_with_any(name, metadata);
+}
+
+/* Returns false if 'match' closes more parentheses than it opens. */
+static bool
+scan_match(const char *match, bool to_lport, struct offload_hazard *hazard)
+{
+    /* Of the present comparison. */
+    struct sset groups = SSET_INITIALIZER(&groups);
+    bool inport = false, resident = false;
+
+    bool balanced = true;
     struct lexer lexer;
     int depth = 0;
 
-    memset(scan, 0, sizeof *scan);
     lexer_init(&lexer, match);
     for (;;) {
         enum lex_type type = lexer_get(&lexer);
         const char *s = lexer.token.s;
 
-        if (type == LEX_T_END || type == LEX_T_ERROR) {
-            break;
-        } else if (type == LEX_T_LOG_AND || type == LEX_T_LOG_OR) {
-            inport = group = false;
-        } else if (!scan->local_symbol && type == LEX_T_TEMPLATE) {
-            scan->local_symbol = xasprintf("template variable ^%s", s);
-        } else if (!scan->local_symbol && type == LEX_T_ID
-                   && is_local_symbol(s)) {
-            scan->local_symbol = xstrdup(s);
+        if (type == LEX_T_ID) {
+            scan_symbol(s, hazard);
+            inport |= !strcmp(s, "inport");
+            resident |= !strcmp(s, "is_chassis_resident");
+        } else if (type == LEX_T_TEMPLATE) {
+            add_term(&hazard->terms, OFFLOAD_TERM_TEMPLATE, s);
+            hazard->has_template = true;
+        } else if (type == LEX_T_STRING && resident) {
+            add_term(&hazard->terms, OFFLOAD_TERM_RESIDENT, s);
+        } else if (type == LEX_T_PORT_GROUP) {
+            sset_add(&groups, s);
+        } else if (type == LEX_T_LOG_AND || type == LEX_T_LOG_OR
+                   || type == LEX_T_END) {
+            /* A chassis knows only its own members of a port group. */
+            SSET_FOR_EACH (s, &groups) {
+                if (to_lport && inport) {
+                    add_term(&hazard->terms, OFFLOAD_TERM_GROUP, s);
+                }
+            }
+            sset_clear(&groups);
+            inport = resident = false;
         }
 
-        inport |= type == LEX_T_ID && !strcmp(s, "inport");
-        group |= type == LEX_T_PORT_GROUP;
-        scan->inport_in_group |= inport && group;
-
         depth += (type == LEX_T_LPAREN) - (type == LEX_T_RPAREN);
-        scan->unbalanced |= depth < 0;
+        balanced &= depth >= 0;
+        if (type == LEX_T_END || type == LEX_T_ERROR) {
+            break;
+        }
     }
     lexer_destroy(&lexer);
+    sset_destroy(&groups);
+    return balanced;
 }
 
 /* Narrows 'hazard' to X if 'match' starts "'field' == X &&".  OVN does not let
@@ -89,42 +114,25 @@ find_scope(const char *match, const char *field, struct offload_hazard *hazard)
 }
 
 void
-offload_hazard_init(struct offload_hazard *hazard, const struct nbrec_acl *acl)
+offload_hazard_init(struct offload_hazard *hazard, const char *match,
+                    bool to_lport)
 {
-    bool to_lport = !strcmp(acl->direction, "to-lport");
-    const struct uuid *uuid = &acl->header_.uuid;
-    struct match_scan scan;
-
     memset(hazard, 0, sizeof *hazard);
-    scan_match(acl->match, &scan);
-    if (to_lport && scan.inport_in_group) {
-        /* A chassis knows only its own members of a port group, so adding a
-         * port to a frontend would change this ACL for the ports there. */
-        hazard->reason = xasprintf("to-lport ACL "UUID_FMT" compares inport "
-                                   "with a port group; match on the group's "
-                                   "address set instead", UUID_ARGS(uuid));
-    } else if (scan.local_symbol) {
-        hazard->reason = xasprintf("ACL "UUID_FMT" uses %s, which a frontend "
-                                   "cannot serve; remove that or limit the "
-                                   "ACL to other ports",
-                                   UUID_ARGS(uuid), scan.local_symbol);
-    }
-    hazard->stateless = !to_lport && !strcmp(acl->action, "allow-stateless");
+    sset_init(&hazard->terms);
 
     /* ovn-northd wraps a match in parentheses, so "a && b) || (c" is valid,
-     * and gets around "a". */
-    if ((hazard->reason || hazard->stateless) && !scan.unbalanced
-        && !(to_lport && scan.inport_in_group)) {
-        find_scope(acl->match, to_lport ? "outport" : "inport", hazard);
+     * and gets around "a".  A template's value could do the same. */
+    if (scan_match(match, to_lport, hazard) && !hazard->has_template) {
+        find_scope(match, to_lport ? "outport" : "inport", hazard);
     }
-    free(scan.local_symbol);
 }
 
 void
 offload_hazard_destroy(struct offload_hazard *hazard)
 {
     if (hazard) {
-        free(hazard->reason);
+        free(hazard->ct_symbol);
+        sset_destroy(&hazard->terms);
         free(hazard->port);
         free(hazard->group);
     }

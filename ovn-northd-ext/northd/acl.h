@@ -3,16 +3,18 @@
 #ifndef SPILLWAY_NORTHD_ACL_H
 #define SPILLWAY_NORTHD_ACL_H 1
 
-/* Which ACLs a frontend could judge differently from the port's own chassis.
- * A pure function. */
+/* What in the match of an ACL or a QoS rule a frontend could judge differently
+ * from the port's own chassis.  A pure function. */
 
 #include <stdbool.h>
 
-struct nbrec_acl;
+#include "sset.h"
 
 struct offload_hazard {
-    char *reason;               /* NULL if the ACL is safe to offload. */
-    bool stateless;             /* Outbound packets may skip conntrack. */
+    char *ct_symbol;            /* The first conntrack field, or NULL. */
+    bool reads_metadata;        /* A register, a flag or the packet's mark. */
+    bool has_template;          /* Its value may hold more hazards. */
+    struct sset terms;          /* Keys for an Offload row's "terms". */
 
     /* The only port or port group that it can apply to.  If both are NULL, it
      * can apply to every port of its switches. */
@@ -20,7 +22,8 @@ struct offload_hazard {
     char *group;
 };
 
-void offload_hazard_init(struct offload_hazard *, const struct nbrec_acl *);
+void offload_hazard_init(struct offload_hazard *, const char *match,
+                         bool to_lport);
 void offload_hazard_destroy(struct offload_hazard *);
 
 #endif /* spillway/northd/acl.h */

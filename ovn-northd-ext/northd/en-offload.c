@@ -15,12 +15,14 @@
 #include "northd/en-port-group.h"
 #include "northd/northd.h"
 #include "openvswitch/poll-loop.h"
+#include "spillway/northd/epoch.h"
 #include "spillway/northd/port.h"
 #include "spillway/northd/provider.h"
 #include "timeval.h"
 
 struct ed_type_offload {
     struct offload_ports ports;
+    struct offload_epoch epoch;
     bool handled;               /* Has this engine run been dealt with? */
 };
 
@@ -238,7 +240,10 @@ plan_ports(struct engine_node *node, struct offload_ports *ports)
 
     ports->switches.datapaths = &northd->ls_datapaths.datapaths;
     ports->switches.port_groups = &groups->ls_port_groups;
-    ports->switches.nats = EN_OVSDB_GET(&en_nb_nat);
+    ports->switches.nb = ports->tables.nb;
+    ports->switches.binding_by_name = engine_ovsdb_node_get_index(
+        engine_get_input("SB_port_binding", node),
+        "sbrec_port_binding_by_name");
     ports->switches.lbs_from_routers
         = smap_get_bool(options, "install_ls_lb_from_router", false);
 
@@ -248,9 +253,6 @@ plan_ports(struct engine_node *node, struct offload_ports *ports)
         .nb_txn = context->ovnnb_idl_txn,
         .sb_txn = context->ovnsb_idl_txn,
         .ls_ports = &northd->ls_ports,
-        .binding_by_name = engine_ovsdb_node_get_index(
-            engine_get_input("SB_port_binding", node),
-            "sbrec_port_binding_by_name"),
         .fleet = {
             .chassis_by_name = engine_ovsdb_node_get_index(
                 engine_get_input("SB_chassis", node), "sbrec_chassis_by_name"),
@@ -270,15 +272,28 @@ plan_ports(struct engine_node *node, struct offload_ports *ports)
         .now = time_msec(),
     };
     offload_ports_run(ports, &run);
-    poll_timer_wait_until(offload_ports_next_deadline(ports));
+}
+
+static long long int
+next_deadline(const struct ed_type_offload *data)
+{
+    long long int epoch = offload_epoch_next_deadline(&data->epoch);
+    long long int ports = offload_ports_next_deadline(&data->ports);
+
+    return MIN(epoch, ports);
 }
 
 static void
-finish_run(struct engine_node *node, struct offload_ports *ports)
+finish_run(struct engine_node *node, struct ed_type_offload *data)
 {
+    struct offload_ports *ports = &data->ports;
+
     if (!shash_is_empty(&ports->ports) || !sset_is_empty(&ports->dirty)) {
         plan_ports(node, ports);
     }
+    offload_epoch_run(&data->epoch, engine_get_context()->ovnsb_idl_txn,
+                      time_msec());
+    poll_timer_wait_until(next_deadline(data));
 
     /* Every status is now as new as the barriers. */
     const struct nbrec_offload_barrier *barrier;
@@ -299,9 +314,10 @@ offload_change_handler(struct engine_node *node, void *data_)
         if (!shash_is_empty(&data->ports.ports)) {
             note_fleet_changes(node, &data->ports);
             note_switch_changes(node, &data->ports);
+            offload_epoch_note_changes(&data->epoch, data->ports.tables.nb);
         }
         note_offload_changes(&data->ports);
-        finish_run(node, &data->ports);
+        finish_run(node, data);
     }
     return true;
 }
@@ -312,7 +328,8 @@ en_offload_run(struct engine_node *node, void *data_)
     struct ed_type_offload *data = data_;
 
     note_everything(&data->ports);
-    finish_run(node, &data->ports);
+    data->epoch.behind = true;
+    finish_run(node, data);
     engine_set_node_state(node, EN_UPDATED);
 }
 
@@ -346,7 +363,7 @@ en_offload_waker_run(struct engine_node *node, void *data OVS_UNUSED)
 {
     const struct ed_type_offload *offload
         = engine_get_internal_data(&en_offload);
-    long long int deadline = offload_ports_next_deadline(&offload->ports);
+    long long int deadline = next_deadline(offload);
 
     if (deadline <= time_msec()
         || nbrec_offload_barrier_first(offload->ports.tables.nb)) {

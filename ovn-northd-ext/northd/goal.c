@@ -211,10 +211,11 @@ find_pins(struct offload_goal *goal, const struct nbrec_offload_policy *policy)
     }
 }
 
-static const struct sbrec_chassis *
-find_backend(const struct offload_fleet *fleet,
-             const struct sbrec_port_binding *pb,
-             const struct sbrec_offload *row)
+/* Returns the chassis of the port that has 'pb' and 'row', or NULL. */
+const struct sbrec_chassis *
+offload_find_backend(const struct offload_fleet *fleet,
+                     const struct sbrec_port_binding *pb,
+                     const struct sbrec_offload *row)
 {
     /* In a live migration the source may release the port just before the
      * destination claims it, and it still has sessions to hand over. */
@@ -260,7 +261,7 @@ offload_goal_init(struct offload_goal *goal, const struct offload_fleet *fleet,
                   const struct sbrec_port_binding *pb,
                   const struct sbrec_offload *row, const char *switch_refusal)
 {
-    const struct sbrec_chassis *backend = find_backend(fleet, pb, row);
+    const struct sbrec_chassis *backend = offload_find_backend(fleet, pb, row);
 
     *goal = (struct offload_goal) {
         .backend = backend ? backend->name : NULL,

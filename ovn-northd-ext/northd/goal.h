@@ -47,6 +47,10 @@ struct offload_goal {
     struct sset serving;        /* Present frontends that could go on. */
 };
 
+const struct sbrec_chassis *offload_find_backend(
+    const struct offload_fleet *, const struct sbrec_port_binding *,
+    const struct sbrec_offload *);
+
 void offload_goal_init(struct offload_goal *, const struct offload_fleet *,
                        const struct nbrec_offload_policy *,
                        const struct sbrec_port_binding *,

@@ -10,6 +10,7 @@
 #include "northd/northd.h"
 #include "openvswitch/vlog.h"
 #include "random.h"
+#include "spillway/northd/terms.h"
 
 VLOG_DEFINE_THIS_MODULE(offload);
 
@@ -111,9 +112,11 @@ read_ack(const struct offload_tables *tables,
 
     ack->seq_num = row ? row->seq_num : 0;
     sset_init(&ack->ready);
+    sset_init(&ack->stale);
     sset_init(&ack->down);
     if (row) {
         sset_add_array(&ack->ready, row->ready, row->n_ready);
+        sset_add_array(&ack->stale, row->stale, row->n_stale);
         sset_add_array(&ack->down, row->down, row->n_down);
     }
 }
@@ -144,7 +147,7 @@ delete_offload(const struct offload_tables *tables,
 static bool
 write_offload(const struct offload_ports *ports, const struct offload_run *run,
               const struct offload_port *port, const struct port_rows *rows,
-              const struct offload_row *row)
+              const struct offload_row *row, const struct offload_terms *terms)
 {
     const struct sbrec_offload *offload = rows->offload;
 
@@ -182,7 +185,11 @@ write_offload(const struct offload_ports *ports, const struct offload_run *run,
     bool stateless = offload_switch_is_stateless(port->sw, port->name);
     bool changed = (offload->direct != direct
                     || offload->stateless != stateless
+                    || offload->reads_metadata != terms->reads_metadata
+                    || !smap_equal(&offload->terms, &terms->values)
                     || offload->seed != rows->policy->seed);
+    sbrec_offload_set_reads_metadata(offload, terms->reads_metadata);
+    sbrec_offload_set_terms(offload, &terms->values);
     sbrec_offload_set_direct(offload, direct);
     sbrec_offload_set_stateless(offload, stateless);
     sbrec_offload_set_seed(offload, rows->policy->seed);
@@ -232,22 +239,24 @@ static void
 take_step(struct offload_ports *ports, const struct offload_run *run,
           struct offload_port *port, const struct port_rows *rows)
 {
+    struct offload_terms terms;
     struct offload_goal goal;
     struct offload_row row;
     struct offload_ack ack;
     struct offload_plan plan;
 
+    offload_switch_judge(&ports->switches, port->sw, port->name,
+                         offload_find_backend(&run->fleet, rows->binding,
+                                              rows->offload),
+                         &terms);
     offload_goal_init(&goal, &run->fleet, rows->policy, rows->binding,
-                      rows->offload,
-                      (port->sw
-                       ? offload_switch_get_refusal(port->sw, port->name)
-                       : NULL));
+                      rows->offload, terms.refusal);
     read_row(rows->offload, &row);
     read_ack(&ports->tables, rows->offload, &ack);
     offload_plan_init(&plan, &goal, &row, &ack, &run->timers, run->now,
                       &port->history);
 
-    if (write_offload(ports, run, port, rows, &plan.row)) {
+    if (write_offload(ports, run, port, rows, &plan.row, &terms)) {
         plan.settled = false;
     }
     if (nbrec_server_has_offload_status_table(ports->tables.nb)) {
@@ -258,9 +267,11 @@ take_step(struct offload_ports *ports, const struct offload_run *run,
 
     offload_plan_destroy(&plan);
     sset_destroy(&ack.ready);
+    sset_destroy(&ack.stale);
     sset_destroy(&ack.down);
     offload_row_destroy(&row);
     offload_goal_destroy(&goal);
+    offload_terms_destroy(&terms);
 }
 
 static void
@@ -291,7 +302,8 @@ run_port(struct offload_ports *ports, const struct offload_run *run,
 
     struct offload_switch *sw = NULL;
     if (op) {
-        rows.binding = lport_lookup_by_name(run->binding_by_name, port->name);
+        rows.binding = lport_lookup_by_name(ports->switches.binding_by_name,
+                                            port->name);
         if (rows.policy) {
             sw = offload_switch_attach(&ports->switches, op->od->nbs,
                                        port->name);

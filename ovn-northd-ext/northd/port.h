@@ -29,7 +29,6 @@ struct offload_run {
     struct ovsdb_idl_txn *nb_txn;
     struct ovsdb_idl_txn *sb_txn;
     const struct hmap *ls_ports;    /* "struct ovn_port"s. */
-    struct ovsdb_idl_index *binding_by_name;
     struct offload_fleet fleet;
     struct offload_timers timers;
     long long int now;

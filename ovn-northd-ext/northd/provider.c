@@ -33,14 +33,8 @@ offload_reaches_provider(const struct ovn_datapath *start)
         const struct ovn_port *op;
         struct hmapx_node *next;
 
-        if (od->nbs) {
-            for (size_t i = 0; i < od->n_router_ports; i++) {
-                visit(od->router_ports[i], &seen, &todo);
-            }
-        } else {
-            HMAP_FOR_EACH (op, dp_node, &od->ports) {
-                visit(op, &seen, &todo);
-            }
+        HMAP_FOR_EACH (op, dp_node, &od->ports) {
+            visit(op, &seen, &todo);
         }
 
         od = NULL;
@@ -65,6 +59,7 @@ offload_provider_paths_changed(const struct ovsdb_idl *nb)
 
     NBREC_LOGICAL_SWITCH_PORT_FOR_EACH_TRACKED (lsp, nb) {
         if (!strcmp(lsp->type, "localnet") || !strcmp(lsp->type, "router")
+            || !strcmp(lsp->type, "switch")
             || (!nbrec_logical_switch_port_is_new(lsp)
                 && nbrec_logical_switch_port_is_updated(
                        lsp, NBREC_LOGICAL_SWITCH_PORT_COL_TYPE))) {

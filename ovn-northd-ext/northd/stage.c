@@ -364,9 +364,13 @@ retire(struct planner *p)
     /* Until the backend falls back, it may depend on any of them. */
     bool ageing = has_frontends(p->row->stage) && has_frontends(next->stage);
     SSET_FOR_EACH (name, &p->row->retired) {
+        /* A backend that still reports it has not seen it retire. */
+        bool in_use = p->here && sset_contains(&p->ack->ready, name);
+
         if (!sset_contains(&after, name)
-            && !(ageing && is_due(p, get_time(p, &p->history->retired, name)
-                                     + p->timers->retire))) {
+            && (in_use || !ageing
+                || !is_due(p, get_time(p, &p->history->retired, name)
+                              + p->timers->retire))) {
             sset_add(&next->retired, name);
         }
     }
@@ -399,36 +403,48 @@ add_reason(struct planner *p)
     return reason;
 }
 
+/* Lists, after 'label', those of 'names' that the plan places.  Returns true
+ * if one of them shares the slots. */
+static bool
+report_chassis(struct planner *p, const char *label, const struct sset *names)
+{
+    const struct offload_placement *placement = &p->plan->row.placement;
+    struct sset placed;
+
+    offload_placement_get_chassis(placement, &placed);
+    sset_intersect(&placed, names);
+    if (!sset_is_empty(&placed)) {
+        const char **sorted = sset_sort(&placed);
+
+        ds_put_cstr(add_reason(p), label);
+        for (size_t i = 0; sorted[i]; i++) {
+            ds_put_format(&p->plan->reason, " %s", sorted[i]);
+        }
+        free(sorted);
+    }
+    sset_destroy(&placed);
+    return count_common(&placement->frontends, names);
+}
+
 static void
 report_frontends(struct planner *p)
 {
     struct offload_plan *plan = p->plan;
     const struct offload_placement *placement = &plan->row.placement;
+    bool trouble = report_chassis(p, "down:", &p->health.down);
 
-    struct sset down;
-    offload_placement_get_chassis(placement, &down);
-    sset_intersect(&down, &p->health.down);
-    if (!sset_is_empty(&down)) {
-        const char **names = sset_sort(&down);
-
-        ds_put_cstr(add_reason(p), "down:");
-        for (size_t i = 0; names[i]; i++) {
-            ds_put_format(&plan->reason, " %s", names[i]);
-        }
-        free(names);
-    }
+    trouble |= report_chassis(p, "ovn-controller lags behind on:",
+                              &p->ack->stale);
     if (p->holding) {
         ds_put_cstr(add_reason(p), "most frontends are down at once, so none "
                                    "is removed");
     }
-    if (plan->state == OFFLOAD_OFFLOADED
-        && count_common(&placement->frontends, &down)
+    if (plan->state == OFFLOAD_OFFLOADED && trouble
         && !count_common(&placement->frontends, &p->ack->ready)) {
         plan->state = OFFLOAD_LOCAL;
         ds_put_cstr(add_reason(p), "the backend uses the stock path until a "
                                    "frontend answers");
     }
-    sset_destroy(&down);
 
     const char *flow;
     SSET_FOR_EACH (flow, &p->goal->pins) {
@@ -469,6 +485,13 @@ report(struct planner *p)
                       "the fallback", next->backend);
     } else if (has_frontends(next->stage)) {
         report_frontends(p);
+    }
+
+    /* Frontends serve the port either way, so there is nothing to undo. */
+    if (next->stage == OFFLOAD_OFFLOADED && same_stage && !p->acked
+        && stage_lasted(p, p->timers->stage)) {
+        ds_put_format(add_reason(p), "waiting for backend %s to drop the ACLs",
+                      next->backend);
     }
 }
 

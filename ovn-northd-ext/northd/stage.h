@@ -33,6 +33,7 @@ struct offload_row {
 struct offload_ack {
     int64_t seq_num;
     struct sset ready;
+    struct sset stale;
     struct sset down;
 };
 

@@ -9,16 +9,27 @@
 #include "northd/northd.h"
 #include "spillway/northd/acl.h"
 #include "spillway/northd/provider.h"
+#include "spillway/northd/terms.h"
 #include "util.h"
+
+/* Some of a switch's ports. */
+struct port_set {
+    bool all;
+    struct sset names;
+};
 
 struct verdicts {
     char *refusal;              /* For every port, or NULL. */
-    struct smap refusals;       /* For single ports, by name. */
-    struct sset indirect;       /* Ports that only their chassis forwards. */
+    struct port_set indirect;   /* Ports that only their chassis forwards. */
 
     bool stateful;              /* Does the switch use conntrack at all? */
-    bool all_stateless;         /* May any port's packets skip it? */
-    struct sset stateless;      /* Else, the ports whose packets may. */
+    struct port_set stateless;  /* Ports whose packets may skip it. */
+
+    /* Rules that a frontend cannot take as they are. */
+    struct offload_rule *rules;
+    size_t n_rules, allocated_rules;
+    struct port_set concerned;  /* The ports that they can apply to. */
+    bool has_terms;
 };
 
 struct offload_switch {
@@ -64,7 +75,8 @@ get_hazard(struct offload_switches *all, const struct nbrec_acl *acl)
     if (!known) {
         known = xmalloc(sizeof *known);
         known->uuid = acl->header_.uuid;
-        offload_hazard_init(&known->hazard, acl);
+        offload_hazard_init(&known->hazard, acl->match,
+                            !strcmp(acl->direction, "to-lport"));
         hmap_insert(&all->acls, &known->node, uuid_hash(&known->uuid));
     }
     return &known->hazard;
@@ -76,7 +88,7 @@ get_nat_ports(struct offload_switches *all)
     if (!all->nat_ports_valid) {
         const struct nbrec_nat *nat;
 
-        NBREC_NAT_TABLE_FOR_EACH (nat, all->nats) {
+        NBREC_NAT_FOR_EACH (nat, all->nb) {
             if (nat->logical_port) {
                 sset_add(&all->nat_ports, nat->logical_port);
             }
@@ -137,7 +149,7 @@ judge_ports(struct offload_switches *all,
         const struct nbrec_logical_switch_port *port = ls->ports[i];
 
         if (sset_contains(nat_ports, port->name)) {
-            sset_add(&verdicts->indirect, port->name);
+            sset_add(&verdicts->indirect.names, port->name);
             if (!strcmp(port->type, "virtual")) {
                 const char *list = smap_get_def(&port->options,
                                                 "virtual-parents", "");
@@ -146,7 +158,7 @@ judge_ports(struct offload_switches *all,
 
                 sset_from_delimited_string(&parents, list, ", ");
                 SSET_FOR_EACH (parent, &parents) {
-                    sset_add(&verdicts->indirect, parent);
+                    sset_add(&verdicts->indirect.names, parent);
                 }
                 sset_destroy(&parents);
             }
@@ -154,55 +166,98 @@ judge_ports(struct offload_switches *all,
     }
 }
 
-static void
-apply_to_port(const struct offload_hazard *hazard, const char *port,
-              struct verdicts *verdicts)
+static bool
+port_set_contains(const struct port_set *set, const char *port)
 {
-    if (hazard->reason) {
-        smap_add_once(&verdicts->refusals, port, hazard->reason);
-    }
-    if (hazard->stateless) {
-        sset_add(&verdicts->stateless, port);
+    return set->all || sset_contains(&set->names, port);
+}
+
+/* Adds the ports that the rule with 'hazard' can apply to. */
+static void
+port_set_add_scope(struct port_set *set, const struct offload_hazard *hazard,
+                   const struct ls_port_group *groups)
+{
+    if (hazard->port) {
+        sset_add(&set->names, hazard->port);
+    } else if (hazard->group) {
+        const struct sset *ports = offload_group_ports(groups, hazard->group);
+        const char *port;
+
+        if (ports) {
+            SSET_FOR_EACH (port, ports) {
+                sset_add(&set->names, port);
+            }
+        }
+    } else {
+        set->all = true;
     }
 }
 
-/* Applies 'hazard' to the ports of its group, if that is among 'groups', which
- * may be NULL. */
-static void
-apply_to_group(const struct offload_hazard *hazard,
-               const struct ls_port_group *groups, struct verdicts *verdicts)
+static bool
+is_hazardous(const struct offload_hazard *hazard)
 {
-    const struct ls_port_group_record *group;
-    const char *port;
+    return (hazard->ct_symbol || hazard->reads_metadata
+            || !sset_is_empty(&hazard->terms));
+}
 
-    if (!groups) {
-        return;
+static void
+add_rule(struct verdicts *verdicts, const struct ls_port_group *groups,
+         const struct offload_hazard *hazard, const struct ovsdb_idl_row *row,
+         const char *direction, const char *match)
+{
+    if (verdicts->n_rules == verdicts->allocated_rules) {
+        verdicts->rules = x2nrealloc(verdicts->rules,
+                                     &verdicts->allocated_rules,
+                                     sizeof *verdicts->rules);
     }
-    HMAP_FOR_EACH (group, key_node, &groups->nb_pgs) {
-        if (!strcmp(group->nb_pg->name, hazard->group)) {
-            SSET_FOR_EACH (port, &group->ports) {
-                apply_to_port(hazard, port, verdicts);
-            }
-        }
-    }
+    verdicts->rules[verdicts->n_rules++] = (struct offload_rule) {
+        .table = row->table->class_->name,
+        .uuid = row->uuid,
+        .to_lport = !strcmp(direction, "to-lport"),
+        .match = xstrdup(match),
+    };
+    verdicts->has_terms |= !sset_is_empty(&hazard->terms);
+    port_set_add_scope(&verdicts->concerned, hazard, groups);
 }
 
 static void
 judge_acls(struct offload_switches *all, const struct ls_port_group *groups,
            struct nbrec_acl **acls, size_t n_acls, struct verdicts *verdicts)
 {
-    for (size_t i = 0; i < n_acls && !verdicts->refusal; i++) {
-        const struct offload_hazard *hazard = get_hazard(all, acls[i]);
+    for (size_t i = 0; i < n_acls; i++) {
+        const struct nbrec_acl *acl = acls[i];
+        const struct offload_hazard *hazard = get_hazard(all, acl);
 
-        verdicts->stateful |= !strcmp(acls[i]->action, "allow-related");
-        if (hazard->port) {
-            apply_to_port(hazard, hazard->port, verdicts);
-        } else if (hazard->group) {
-            apply_to_group(hazard, groups, verdicts);
-        } else {
-            verdicts->refusal = nullable_xstrdup(hazard->reason);
-            verdicts->all_stateless |= hazard->stateless;
+        if (is_hazardous(hazard)) {
+            add_rule(verdicts, groups, hazard, &acl->header_, acl->direction,
+                     acl->match);
         }
+        verdicts->stateful |= !strcmp(acl->action, "allow-related");
+        if (!strcmp(acl->action, "allow-stateless")
+            && !strcmp(acl->direction, "from-lport")) {
+            port_set_add_scope(&verdicts->stateless, hazard, groups);
+        }
+    }
+}
+
+static void
+judge_qos(const struct nbrec_logical_switch *ls,
+          const struct ls_port_group *groups, struct verdicts *verdicts)
+{
+    for (size_t i = 0; i < ls->n_qos_rules; i++) {
+        const struct nbrec_qos *qos = ls->qos_rules[i];
+        struct offload_hazard hazard;
+
+        offload_hazard_init(&hazard, qos->match,
+                            !strcmp(qos->direction, "to-lport"));
+        if (is_hazardous(&hazard)) {
+            add_rule(verdicts, groups, &hazard, &qos->header_, qos->direction,
+                     qos->match);
+
+            /* A frontend that forwards a packet does so as itself. */
+            verdicts->indirect.all = true;
+        }
+        offload_hazard_destroy(&hazard);
     }
 }
 
@@ -212,26 +267,22 @@ verdicts_init(struct verdicts *verdicts, struct offload_switches *all,
 {
     const struct ovn_datapath *od = ovn_datapath_find(all->datapaths, uuid);
 
-    verdicts->refusal = NULL;
-    smap_init(&verdicts->refusals);
-    sset_init(&verdicts->indirect);
-    verdicts->stateful = verdicts->all_stateless = false;
-    sset_init(&verdicts->stateless);
+    memset(verdicts, 0, sizeof *verdicts);
+    sset_init(&verdicts->indirect.names);
+    sset_init(&verdicts->stateless.names);
+    sset_init(&verdicts->concerned.names);
     if (!od) {
         return;
     }
 
     verdicts->refusal = judge_lbs(all, od);
     judge_ports(all, od->nbs, verdicts);
-    if (offload_reaches_provider(od)) {
-        for (size_t i = 0; i < od->nbs->n_ports; i++) {
-            sset_add(&verdicts->indirect, od->nbs->ports[i]->name);
-        }
-    }
+    verdicts->indirect.all = offload_reaches_provider(od);
 
     /* A group's ACLs are in force on the whole of each member's switch. */
     const struct ls_port_group *groups
         = ls_port_group_table_find(all->port_groups, od->nbs);
+    judge_qos(od->nbs, groups, verdicts);
     judge_acls(all, groups, od->nbs->acls, od->nbs->n_acls, verdicts);
     if (groups) {
         const struct ls_port_group_record *group;
@@ -247,23 +298,20 @@ static void
 verdicts_destroy(struct verdicts *verdicts)
 {
     free(verdicts->refusal);
-    smap_destroy(&verdicts->refusals);
-    sset_destroy(&verdicts->indirect);
-    sset_destroy(&verdicts->stateless);
+    for (size_t i = 0; i < verdicts->n_rules; i++) {
+        free(verdicts->rules[i].match);
+    }
+    free(verdicts->rules);
+    sset_destroy(&verdicts->indirect.names);
+    sset_destroy(&verdicts->stateless.names);
+    sset_destroy(&verdicts->concerned.names);
 }
 
 static bool
 verdicts_is_stateless(const struct verdicts *verdicts, const char *port)
 {
-    return (!verdicts->stateful || verdicts->all_stateless
-            || sset_contains(&verdicts->stateless, port));
-}
-
-static const char *
-verdicts_get_refusal(const struct verdicts *verdicts, const char *port)
-{
-    return (verdicts->refusal ? verdicts->refusal
-            : smap_get(&verdicts->refusals, port));
+    return (!verdicts->stateful
+            || port_set_contains(&verdicts->stateless, port));
 }
 
 static struct offload_switch *
@@ -336,18 +384,39 @@ offload_switch_detach(struct offload_switches *all, struct offload_switch *sw,
     }
 }
 
-/* Returns why 'port' must not be offloaded, or NULL. */
-const char *
-offload_switch_get_refusal(const struct offload_switch *sw, const char *port)
+/* Initializes 'terms' for 'port', which is on 'backend' unless that is NULL.
+ * 'sw' may be NULL too. */
+void
+offload_switch_judge(const struct offload_switches *all,
+                     const struct offload_switch *sw, const char *port,
+                     const struct sbrec_chassis *backend,
+                     struct offload_terms *terms)
 {
-    return verdicts_get_refusal(&sw->verdicts, port);
+    const struct ovn_datapath *od
+        = sw ? ovn_datapath_find(all->datapaths, &sw->uuid) : NULL;
+    struct offload_terms_input input = {
+        .port = port,
+        .backend = backend,
+        .nb = all->nb,
+        .binding_by_name = all->binding_by_name,
+    };
+
+    if (od && !sw->verdicts.refusal) {
+        input.rules = sw->verdicts.rules;
+        input.n_rules = sw->verdicts.n_rules;
+        input.groups = ls_port_group_table_find(all->port_groups, od->nbs);
+    }
+    offload_terms_init(terms, &input);
+    if (sw && sw->verdicts.refusal) {
+        terms->refusal = xstrdup(sw->verdicts.refusal);
+    }
 }
 
 /* Returns true if frontends may forward the outbound packets of 'port'. */
 bool
 offload_switch_is_direct(const struct offload_switch *sw, const char *port)
 {
-    return !sset_contains(&sw->verdicts.indirect, port);
+    return !port_set_contains(&sw->verdicts.indirect, port);
 }
 
 /* Returns true if outbound IP packets of 'port' may skip conntrack. */
@@ -413,36 +482,52 @@ offload_switches_forget(struct offload_switches *all)
     offload_switches_all_changed(all);
 }
 
+static void
+refresh_switch(struct offload_switches *all, struct offload_switch *sw,
+               struct sset *dirty)
+{
+    const struct verdicts *new = &sw->verdicts;
+    struct verdicts old = sw->verdicts;
+    const char *port;
+
+    hmap_moved(&old.indirect.names.map);
+    hmap_moved(&old.stateless.names.map);
+    hmap_moved(&old.concerned.names.map);
+    verdicts_init(&sw->verdicts, all, &sw->uuid);
+    sw->stale = false;
+
+    SSET_FOR_EACH (port, &sw->ports) {
+        if (!nullable_string_is_equal(old.refusal, new->refusal)
+            || old.has_terms || port_set_contains(&old.concerned, port)
+            || port_set_contains(&new->concerned, port)
+            || (verdicts_is_stateless(&old, port)
+                != verdicts_is_stateless(new, port))
+            || (port_set_contains(&old.indirect, port)
+                != port_set_contains(&new->indirect, port))) {
+            sset_add(dirty, port);
+        }
+    }
+    verdicts_destroy(&old);
+}
+
 /* Takes in the reported changes, and adds to 'dirty' the ports that they
  * matter to. */
 void
 offload_switches_refresh(struct offload_switches *all, struct sset *dirty)
 {
     struct offload_switch *sw;
+    const char *port;
 
     HMAP_FOR_EACH (sw, node, &all->switches) {
-        if (!sw->stale) {
-            continue;
+        if (sw->stale) {
+            refresh_switch(all, sw, dirty);
         }
 
-        struct verdicts old = sw->verdicts;
-        hmap_moved(&old.refusals.map);
-        hmap_moved(&old.indirect.map);
-        hmap_moved(&old.stateless.map);
-        verdicts_init(&sw->verdicts, all, &sw->uuid);
-        sw->stale = false;
-
-        const char *port;
-        SSET_FOR_EACH (port, &sw->ports) {
-            if (!nullable_string_is_equal(verdicts_get_refusal(&old, port),
-                                          offload_switch_get_refusal(sw, port))
-                || (verdicts_is_stateless(&old, port)
-                    != offload_switch_is_stateless(sw, port))
-                || (sset_contains(&old.indirect, port)
-                    != sset_contains(&sw->verdicts.indirect, port))) {
+        /* Terms depend on the bindings of other ports, and on much else. */
+        if (sw->verdicts.has_terms) {
+            SSET_FOR_EACH (port, &sw->ports) {
                 sset_add(dirty, port);
             }
         }
-        verdicts_destroy(&old);
     }
 }

@@ -15,15 +15,19 @@
 struct ls_port_group_table;
 struct nbrec_acl;
 struct nbrec_logical_switch;
-struct nbrec_nat_table;
 struct offload_switch;
+struct offload_terms;
+struct ovsdb_idl;
+struct ovsdb_idl_index;
+struct sbrec_chassis;
 struct uuid;
 
 struct offload_switches {
     /* The client keeps these up to date. */
     const struct hmap *datapaths;   /* Switches, as "struct ovn_datapath"s. */
     const struct ls_port_group_table *port_groups;
-    const struct nbrec_nat_table *nats;
+    const struct ovsdb_idl *nb;
+    struct ovsdb_idl_index *binding_by_name;
     bool lbs_from_routers;
 
     struct hmap switches;       /* "struct offload_switch"es. */
@@ -40,8 +44,10 @@ struct offload_switch *offload_switch_attach(
     const char *port);
 void offload_switch_detach(struct offload_switches *, struct offload_switch *,
                            const char *port);
-const char *offload_switch_get_refusal(const struct offload_switch *,
-                                       const char *port);
+void offload_switch_judge(const struct offload_switches *,
+                          const struct offload_switch *, const char *port,
+                          const struct sbrec_chassis *backend,
+                          struct offload_terms *);
 bool offload_switch_is_direct(const struct offload_switch *, const char *port);
 bool offload_switch_is_stateless(const struct offload_switch *,
                                  const char *port);

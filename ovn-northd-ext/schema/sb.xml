@@ -113,10 +113,56 @@
       asks it to.
     </column>
 
+    <column name="reads_metadata">
+      True if a rule for the port matches on registers, <code>flags</code> or
+      <code>pkt.mark</code>.  These are zero on a frontend, so the backend
+      keeps the ACLs and itself evaluates the packets for which they are not.
+    </column>
+
+    <column name="terms">
+      <p>
+        The value on the backend of each term in the switch's ACLs and QoS
+        rules that depends on the chassis.  Frontends use these for the port.
+      </p>
+
+      <dl>
+        <dt><code>^</code><var>name</var></dt>
+        <dd>
+          A template variable.  It stands for itself if the backend has none.
+        </dd>
+
+        <dt><code>@</code><var>name</var></dt>
+        <dd>
+          A port group that a <code>to-lport</code> rule compares with
+          <code>inport</code>.  The value is a JSON array of the members that
+          the backend knows.
+        </dd>
+
+        <dt><code>?</code><var>port</var></dt>
+        <dd>
+          <code>is_chassis_resident("<var>port</var>")</code>, as
+          <code>true</code> or <code>false</code>.
+        </dd>
+      </dl>
+    </column>
+
     <column name="direct">
       If false, frontends hand every outbound packet back to the backend,
-      because NAT for the port depends on its chassis, or because that chassis
-      may put the port's packets on a provider network.
+      because NAT or QoS for the port depends on its chassis, or because that
+      chassis may put the port's packets on a provider network.
+    </column>
+  </table>
+
+  <table name="Offload_Epoch" title="How recent a chassis's rules are">
+    <p>
+      Has one row while any port is offloaded.  Only backends and frontends
+      read it.  Each installs the epoch with the rules, and a backend avoids a
+      frontend whose epoch stays behind its own.
+    </p>
+
+    <column name="epoch">
+      <code>ovn-northd</code> raises this when ACLs, port groups or address
+      sets may have changed, at most once in 5 seconds.
     </column>
   </table>
 
@@ -124,10 +170,10 @@
     <p>
       The backend's <code>ovn-controller</code> writes this table.  Under
       RBAC, a chassis may insert and delete rows that bear its name, and update
-      their <ref column="seq_num"/>, <ref column="ready"/> and
-      <ref column="down"/>.  <code>ovn-northd</code> heeds only the row of the
-      port's backend, and deletes rows whose <ref table="Offload"/> row is
-      gone.
+      all but their <ref column="chassis_name"/> and
+      <ref column="tunnel_key"/>.  <code>ovn-northd</code> heeds only the row
+      of the port's backend, and deletes rows whose <ref table="Offload"/> row
+      is gone.
     </p>
 
     <column name="chassis_name">
@@ -146,9 +192,14 @@
       The frontends that answer the backend's probes.
     </column>
 
+    <column name="stale">
+      The frontends that answer, but whose <ref table="Offload_Epoch"/> is
+      behind.
+    </column>
+
     <column name="down">
       The frontends that have been silent for a second, or are leaving.  A
-      frontend in neither set is not known yet.
+      frontend in none of the sets is not known yet.
     </column>
   </table>
 </database>

@@ -10,7 +10,7 @@ from spillway_difftest.cli import report
 from spillway_difftest.conversations import Talk
 from spillway_difftest.frames import IP_HEADER
 from spillway_difftest.scenario import Scenario
-from spillway_difftest.settings import Acl, Offload
+from spillway_difftest.settings import Acl, GroupMember, Mark, Offload, TemplateVariable
 from spillway_difftest.shrink import shrink
 from spillway_difftest.tester import Case, Tester
 from spillway_difftest.topology import MTU, POOL, PORTS
@@ -33,13 +33,17 @@ def planted_bug(tester):
         int(sandbox.central.run("ovn-debug", "lflow-stage-to-oftable", stage))
         for stage in ("ls_out_acl_eval", "ls_out_stateful")
     )
-    on_a_frontend = "reg10=0x40000000/0x40000000"
-    match = f"table={start},priority=65534,udp,tp_dst=443,{on_a_frontend}"
+    # On a frontend, the upper half of reg12 holds the port's key.
+    flows = "\n".join(
+        f"cookie=0xbad,table={start},priority=65534,udp,tp_dst=443,"
+        f"reg12={key << 16:#x}/0xffff0000,actions=resubmit(,{end})"
+        for key in range(1, len(PORTS) + 1)
+    )
     for name in POOL:
-        sandbox.chassis[name].ofctl("add-flow", "br-int", f"{match},actions=resubmit(,{end})")
+        sandbox.chassis[name].run("ovs-ofctl", "add-flows", "br-int", "-", stdin=flows)
     yield
     for name in POOL:
-        sandbox.chassis[name].ofctl("--strict", "del-flows", "br-int", match)
+        sandbox.chassis[name].ofctl("del-flows", "br-int", "cookie=0xbad/-1")
 
 
 def test_generated_scenarios_show_no_difference(tester):
@@ -79,16 +83,16 @@ def test_a_seed_always_gives_the_same_scenario():
 
 STATEFUL = Acl("sw0", "from-lport", 1, "ip", "allow-related")
 TO_A0 = 'outport == "a0" && ip'
+BY_NAME = {port.name: port for port in PORTS}
 
 
-def exchange(tester, client, server, sides, acls, later=(), full_size=False, error=False):
+def exchange(tester, client, server, sides, acls, timed=None, full_size=False, error=False):
     """Play a UDP conversation with a0 offloaded, and return what both stacks did.
 
-    `sides` says who sends each packet.  The ACLs in `later` come in before the last one.
+    `sides` says who sends each packet.  `timed` maps more ACLs to the steps that have them.
     With `error`, the last one is an ICMP error about the first.
     """
-    ports = {port.name: port for port in PORTS}
-    talk = Talk(random.Random(0), [ports[client], ports[server]], 0)
+    talk = Talk(random.Random(0), [BY_NAME[client], BY_NAME[server]], 0)
     data = bytes(MTU - IP_HEADER[talk.version] - 8 if full_size else 8)
     packets = {}
     for step, side in enumerate(sides):
@@ -100,7 +104,7 @@ def exchange(tester, client, server, sides, acls, later=(), full_size=False, err
         packets[str(step)] = talk.frame(side, ip.packet(ip.icmp_protocol, message), "error"), step
     steps = range(len(sides))
     settings = {repr(each): (each, steps) for each in (Offload("a0"), STATEFUL, *acls)}
-    settings |= {repr(each): (each, steps[-1:]) for each in later}
+    settings |= {repr(each): (each, when) for each, when in (timed or {}).items()}
 
     before = tester.totals.copy()
     difference = tester.play(Scenario(settings, packets))
@@ -149,7 +153,55 @@ def test_a_stateless_reply_does_not_establish_a_session(tester):
 def test_only_a_persistent_connection_survives_a_new_rule(tester, options, frames):
     allow = Acl("sw0", "to-lport", 2, TO_A0, "allow-related", options=options)
     drop = Acl("sw0", "to-lport", 3, TO_A0, "drop")
-    assert exchange(tester, "d0", "a0", [0, 1, 0], [allow], later=[drop])["frames"] == frames
+    assert exchange(tester, "d0", "a0", [0, 1, 0], [allow], timed={drop: [2]})["frames"] == frames
+
+
+def test_a_removed_rule_blocks_a_connection_until_it_is_restored(tester):
+    allow = Acl("sw0", "to-lport", 3, TO_A0, "allow-related")
+    drop = Acl("sw0", "to-lport", 2, TO_A0, "drop")
+    sides, without = [0, 1, 0, 1, 1, 0, 1], {2, 3}
+    frames = [
+        exchange(tester, "d0", "a0", sides[:n], [drop], timed={allow: set(range(n)) - without})
+        for n in (2, 5, 7)
+    ]
+    # Even with the rule back, only the client can unblock it.
+    assert [each["frames"] for each in frames] == [2, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("term", "clients"),
+    [
+        ('is_chassis_resident("a1")', {"a1", "a2", "b0", "d0", "e0"}),
+        ('is_chassis_resident("b0")', set()),
+        ("inport == @g0", {"a1"}),
+        ("ip4.src == ^peer4 || ip6.src == ^peer6", {"d0"}),
+        ("flags == 0", {"a1", "a2", "b0", "d0", "e0"}),
+        ("pkt.mark == 5", {"a1"}),
+    ],
+)
+def test_a_term_has_its_value_on_the_ports_own_chassis(tester, term, clients):
+    peers = {"hv1": "d0", "hv2": "b0", "hv3": "e0"}
+    settings = [
+        Acl("sw0", "to-lport", 3, f"{TO_A0} && ({term})", "allow-related"),
+        Acl("sw0", "to-lport", 2, TO_A0, "drop"),
+        Mark("sw0", 'inport == "a1"', 5),
+        *(GroupMember("g0", port) for port in ("a0", "a1", "b0", "d0")),
+        *(
+            TemplateVariable(chassis, f"peer{version}", BY_NAME[peer].address_text(version))
+            for chassis, peer in peers.items()
+            for version in (4, 6)
+        ),
+    ]
+    everyone = ("a1", "a2", "b0", "d0", "e0")
+    assert {c for c in everyone if exchange(tester, c, "a0", [0], settings)["frames"]} == clients
+
+
+def test_a_frontends_own_port_does_not_find_the_offloaded_one_in_a_group(tester):
+    settings = [
+        Acl("sw0", "to-lport", 2, 'outport == "b0" && inport == @g0 && ip', "drop"),
+        *(GroupMember("g0", port) for port in ("a0", "b0")),
+    ]
+    assert exchange(tester, "a0", "b0", [0], settings)["frames"] == 1
 
 
 def test_a_labelled_session_takes_full_size_packets(tester):

@@ -6,17 +6,18 @@ probe that got through and, unless told otherwise, on a lost datagram.
 """
 
 import contextlib
-import time
 
 import pytest
 
 import live
+from networks import datagram, send_until
 from spillway_bench.continuity import faults
 from spillway_bench.continuity.site import Site, counter, evaluated, links, view
 from spillway_bench.continuity.witness import wait_for_traffic
 from spillway_sandbox import wait_until
 from traffic import assert_allowed, udp
 
+PROBE = 4
 CONTROL_PLANE = pytest.mark.parametrize(
     "control_plane",
     [lambda _: contextlib.nullcontext(), faults.no_control_plane],
@@ -39,6 +40,12 @@ def witness(site):
 def wait_for_link(chassis, frontend, state):
     what = f"{chassis.name} to find {frontend.name} {state}"
     wait_until(lambda: links(chassis).get(frontend.name) == state, what)
+
+
+def message_kind(frame):
+    """Return the kind of Spillway's message in a frame of the IPv4 underlay, if it has one."""
+    geneve = frame[42:]
+    return geneve[15] >> 2 & 0xF if geneve[2:4] == b"\x89\x4f" else None
 
 
 def wait_until_used(site, frontend):
@@ -69,11 +76,12 @@ def test_a_failed_frontend_is_bypassed_and_taken_back(site, witness, control_pla
         wait_until_used(site, victim)
 
 
-def test_a_dead_frontend_is_replaced(site, witness):
+@pytest.mark.parametrize("fault", ["killed", "cut toward the backend"])
+def test_a_dead_frontend_is_replaced(site, witness, fault):
     site.set_timers({"down": 100, "shun": live.NEVER})
     victim = live.frontends(site)[0]
     [spare] = [each for each in site.members if each.name not in site.frontends()]
-    with faults.killed(victim.vswitchd):
+    with faults.OF_A_FRONTEND[fault](site, victim):
         wait_until(lambda: victim.name not in site.frontends(), "the frontend's removal")
         wait_until_used(site, spare)
         witness.check(may_lose=True)
@@ -107,6 +115,16 @@ def test_with_no_frontend_left_the_port_returns_to_stock_and_back(site, witness,
         witness.check(may_lose=True)
 
 
+def test_a_spare_that_has_not_answered_does_not_end_the_stock_path(site, witness):
+    [spare] = [each for each in site.members if each.name not in site.frontends()]
+    with faults.frozen(*(each.vswitchd for each in site.members)):
+        live.wait_for_reason(site, "uses the stock path")
+        witness.check(may_lose=True)
+        site.set_timers({"down": 0})
+        wait_for_link(site.host, spare, "down")
+        witness.check()
+
+
 def test_with_no_frontend_and_no_controller_the_port_fails_closed(site, witness):
     daemons = [site.host.controller, *(each.vswitchd for each in live.frontends(site))]
     with contextlib.ExitStack() as stack:
@@ -121,7 +139,7 @@ def test_with_no_frontend_and_no_controller_the_port_fails_closed(site, witness)
 
 
 def test_a_frontend_that_is_back_without_flows_gets_no_traffic(site, witness):
-    victim, *others = live.frontends(site)
+    victim = live.frontends(site)[0]
     with faults.frozen(victim.controller):
         with faults.killed(victim.vswitchd):
             for chassis in (site.host, site.far):
@@ -129,15 +147,42 @@ def test_a_frontend_that_is_back_without_flows_gets_no_traffic(site, witness):
         assert victim.flow_count() == 0
         witness.check(may_lose=True)
 
-        # Not even when the others are slow.  After a second they too are down, and no better.
-        start = time.monotonic()
-        with faults.frozen(site.host.controller, *(each.vswitchd for each in others)):
-            wait_until(lambda: "ready" not in links(site.host).values(), "suspicion of them all")
-            witness.streams.wait_for_more(50)
-        for other in others:
-            wait_for_link(site.host, other, "ready")
-        witness.check(may_lose=time.monotonic() - start > 0.9)
+        with victim.capture() as capture:
+            witness.streams.wait_for_more(500)
+        witness.check()
+        kinds = {message_kind(frame.data) for frame in capture.frames}
+        assert kinds - {None} == {PROBE}
     wait_until_used(site, victim)
+
+
+def test_a_frontend_that_misses_a_rule_change_is_avoided(site, witness):
+    laggard = live.frontends(site)[0]
+    before = site.frontends()
+    with live.setting(site.host, "rules-lag", 1), contextlib.ExitStack() as stack:
+        stack.enter_context(faults.frozen(laggard.controller))
+        site.nbctl("acl-add", "web", "to-lport", "1002", "outport == @web && udp.dst == 1", "drop")
+        for chassis in (site.host, site.far):
+            wait_for_link(chassis, laggard, "stale")
+        live.wait_for_reason(site, f"lags behind on: {laggard.name}")
+        wait_until_unused(witness, laggard)
+
+        # When all lag, the backend's own rules are the only right ones.
+        stack.enter_context(faults.frozen(*(each.controller for each in live.frontends(site)[1:])))
+        site.nbctl("acl-del", "web", "to-lport", "1002", "outport == @web && udp.dst == 1")
+        live.wait_for_reason(site, "uses the stock path")
+    wait_until_used(site, laggard)
+    assert site.frontends() == before
+    witness.check()
+
+
+def test_a_silent_destination_needs_no_link_from_the_frontends(site):
+    """It sends no probes, as an unpatched chassis never does, so nothing tests those links."""
+    with live.fresh_witness(site, frontends=3):
+        links_out = [(each, site.far) for each in live.frontends(site)]
+    frame = datagram(site.web, site.client, 4000, 8080)
+    send_until(site.web, frame, site.client)
+    with faults.cut(site, links_out):
+        send_until(site.web, frame, site.client)
 
 
 def test_paused_controllers_cost_no_frontend(site, witness):

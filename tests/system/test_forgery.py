@@ -58,9 +58,10 @@ def nsh(kind, data, frame, flags=0):
     return struct.pack("!HBBI", 0x0FC2, 2, 3, word) + bytes(frame)
 
 
-def geneve(cloud, source, destination, message):
-    """Return the IP packet that a chassis at address `source` would send."""
-    header = struct.pack("!HHI", 0, NSH, port(cloud.backend)["id"] << 8)
+def geneve(cloud, source, destination, message, vm=None):
+    """Return the IP packet that a chassis at address `source` would send about `vm`, or web1."""
+    vm = vm or cloud.web
+    header = struct.pack("!HHI", 0, NSH, port(vm.chassis, vm.name)["id"] << 8)
     return IP(src=source, dst=destination) / UDP(dport=GENEVE_PORT) / Raw(header + message)
 
 
@@ -124,10 +125,13 @@ def test_the_offloaded_vms_own_nsh_frames_are_only_frames(cloud):
     assert f"dport={DENIED_PORT}" not in cloud.backend.appctl("dpctl/dump-conntrack")
 
 
-@pytest.mark.parametrize("name", ["client", "neighbour", "lodger", "on_vlan", "on_flat"])
+@pytest.mark.parametrize(
+    "name", ["client", "neighbour", "lodger", "on_vlan", "on_flat", "vlan_host"]
+)
 def test_a_vm_cannot_send_geneve_in_a_chassis_name(cloud, name):
     vm = getattr(cloud, name)
-    witness = {"on_vlan": cloud.vlan_host, "on_flat": cloud.flat_host}.get(name, cloud.web)
+    witnesses = {"on_vlan": cloud.vlan_host, "on_flat": cloud.flat_host, "vlan_host": cloud.on_vlan}
+    witness = witnesses.get(name, cloud.web)
 
     def send(message, supposed, receiver):
         packet = geneve(cloud, supposed.address, receiver.address, message)
@@ -136,6 +140,39 @@ def test_a_vm_cannot_send_geneve_in_a_chassis_name(cloud, name):
         send_until(vm, datagram(vm, witness, 4001, 443), witness)
 
     assert_no_effect(cloud, send)
+
+
+def test_a_vms_interface_is_no_tunnel_endpoint(cloud):
+    """Stock OVS ends a tunnel at any interface that has an address, as a tap does by default."""
+    takers = {cloud.backend.name: cloud.neighbour, cloud.frontend.name: cloud.lodger}
+    for vm in takers.values():
+        vm.chassis.run("ip", "address", "add", "169.254.7.7/32", "dev", vm.interface)
+        configure(cloud.sandbox, f"add Logical_Switch_Port {vm.name} addresses unknown")
+
+    def send(message, supposed, receiver):
+        packet = geneve(cloud, supposed.address, receiver.address, message)
+        frame = Ether(src=cloud.client.mac, dst=receiver.mac) / packet
+        send_until(cloud.client, frame, takers[receiver.name], lambda p: bytes(p) == bytes(frame))
+
+    assert_no_effect(cloud, send)
+
+
+def test_a_provider_networks_port_takes_no_message(cloud):
+    victim, forger = cloud.on_vlan, cloud.vlan_host
+    with cloud.sandbox.load() as northbound:
+        northbound.security_group("public", [victim.name], ["udp.dst == 443"], [])
+    cloud.offload(port=victim.name)
+    denied = datagram(forger, victim, 4000, DENIED_PORT)
+    with victim.capture() as capture:
+        for kind, data in FOR_THE_BACKEND:
+            message = nsh(kind, data, denied)
+            tunnelled = geneve(cloud, cloud.frontend.address, cloud.far.address, message, victim)
+            for destination in (victim.mac, cloud.far.mac):
+                inject(forger, Ether(src=forger.mac, dst=destination, type=NSH) / Raw(message))
+                inject(forger, Ether(src=forger.mac, dst=destination) / tunnelled)
+        settle(udp(forger, victim, 443))
+    assert bytes(denied) not in [frame.data for frame in capture.frames]
+    assert f"dport={DENIED_PORT}" not in cloud.far.appctl("dpctl/dump-conntrack")
 
 
 def test_geneve_from_a_vms_own_address_has_no_tunnel(cloud):

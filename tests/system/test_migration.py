@@ -51,12 +51,22 @@ def test_connections_work_while_the_source_lingers(site, witness):
         site.web.move(destination, keep_source=True)
         witness.check(may_lose=True)
 
-        # The source's copies are now out of date, and keep coming.
-        copies = view(source)["copies_sent"]
-        wait_until(lambda: view(source)["copies_sent"] > copies, "another copy")
+        # The source's sessions are now out of date.
+        wait_until(lambda: "copies_sent" not in view(source), "the copying to stop")
         witness.check(may_lose=True)
         migration.finish(site, source)
         assert not late.count_broken()
+    witness.check(may_lose=True)
+
+
+def test_the_source_may_go_before_the_binding_changes(site, witness):
+    destination = elsewhere(site)
+    migration.prepare(site, destination)
+    site.web.move(destination)
+    witness.check(may_lose=True)
+    site.nbctl("lsp-set-options", PORT, f"requested-chassis={destination.name}")
+    wait_until(lambda: view(destination).get("role") == "backend", "the new backend")
+    site.settle()
     witness.check(may_lose=True)
 
 

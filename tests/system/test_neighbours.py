@@ -29,11 +29,13 @@ from traffic import (
     assert_allowed,
     assert_denied,
     bulk_transfer,
+    connection,
     icmp,
     inject,
     received,
     settle,
     tcp,
+    transfer,
     udp,
 )
 
@@ -317,10 +319,33 @@ def test_distributed_routing(cloud, version):
     assert_denied(tcp(web, routed, 22, version=version), sentinel)
 
 
+@VERSIONS
+def test_path_mtu_discovery(cloud, version):
+    """The router answers "too big", which the ACLs admit only as related to the connection."""
+    web, routed = cloud.web, cloud.routed
+    configure(cloud.sandbox, "set Logical_Router_Port r0-sw1 options:gateway_mtu=1300")
+    with through_frontends(cloud), connection(tcp(web, routed, 8080, version=version)) as ends:
+        transfer(*ends, 50_000)
+    assert "mtu 1300" in web.run("ip", "route", "get", routed.address(version))
+    configure(cloud.sandbox, "remove Logical_Router_Port r0-sw1 options gateway_mtu")
+    for vm in (web, routed):
+        vm.run("ip", f"-{version}", "route", "flush", "cache")
+
+
 def test_frontends_route_established_traffic_themselves(cloud):
-    before = total([cloud.backend], "web1", "handed_back")
-    bulk_transfer(tcp(cloud.routed, cloud.web, 443), 500_000)
-    assert total([cloud.backend], "web1", "handed_back") - before < 20
+    """They hand it back only until the destination's probes show that it hears them."""
+
+    def mostly_direct():
+        names = ("handed_back", "backend_out")
+        before = [total([cloud.backend], "web1", name) for name in names]
+        bulk_transfer(tcp(cloud.routed, cloud.web, 443), 500_000)
+        back, out = (
+            total([cloud.backend], "web1", name) - old
+            for name, old in zip(names, before, strict=True)
+        )
+        return back < out / 10
+
+    wait_until(mostly_direct, "the frontends to forward")
 
 
 @VERSIONS

@@ -32,7 +32,7 @@ class Cloud:
 
     def clear(self):
         nb = "Offload_Policy Offload_Pool Chassis_Drain Logical_Switch Logical_Router Port_Group"
-        nb += " Load_Balancer_Group Load_Balancer"
+        nb += " Load_Balancer_Group Load_Balancer Chassis_Template_Var Address_Set"
         for database, tables in (self.central.nb, nb), (self.central.sb, "Chassis"):
             database.transact(*({"op": "delete", "table": t, "where": []} for t in tables.split()))
         self.nb("set NB_Global . ipsec=false options:install_ls_lb_from_router=false")
@@ -45,6 +45,7 @@ class Cloud:
             (nb, "Offload_Status"),
             (sb, "Offload"),
             (sb, "Offload_Ack"),
+            (sb, "Offload_Epoch"),
         )
         return [table for database, table in tables if database.select(table)]
 
@@ -85,11 +86,12 @@ class Cloud:
     def row(self, port="web"):
         """Returns the port's southbound row, or None."""
         columns = ("stage", "seq_num", "backend", "tunnel_key", "seed", "direct", "datapath")
-        columns += ("stateless",)
+        columns += ("stateless", "reads_metadata", "terms")
         sets = ("frontends", "retired")
         for row in self.central.sb.select("Offload", *columns, *sets, "pins", logical_port=port):
             row |= {name: set(elements(row[name])) for name in sets}
-            return SimpleNamespace(**row | {"pins": dict(row["pins"][1])})
+            row |= {name: dict(row[name][1]) for name in ("pins", "terms")}
+            return SimpleNamespace(**row)
         return None
 
     def status(self, port="web"):
@@ -382,6 +384,7 @@ def test_scaling_keeps_the_frontends_that_it_can(cloud):
     cloud.nb("lsp-set-offload web pool frontends=1 -- lsp-wait-offload web offloaded")
     cloud.expect(seq_num=one.seq_num, frontends={"hv2"}, retired=eight.frontends - {"hv2"})
     cloud.timers(retire=200)
+    cloud.ack()
     cloud.expect(retired=set())
 
 
@@ -570,6 +573,16 @@ ROUTER = (
 GROUP = "create Load_Balancer_Group name=group"
 
 
+def test_a_backend_that_does_not_drop_the_acls_is_named(cloud):
+    cloud.add_pool(1)
+    cloud.nb("lsp-set-offload web pool")
+    for stage in "preparing", "dual-running":
+        cloud.expect(stage=stage)
+        cloud.ack()
+    cloud.timers(stage=0)
+    cloud.expect_status("dual-running", "waiting for backend hv1 to drop the ACLs")
+
+
 def test_a_refusal_that_comes_later_makes_the_port_fall_back(cloud):
     cloud.add_pool(1)
     cloud.offload()
@@ -635,13 +648,6 @@ def test_acl_matches(cloud, acl):
     for direction, match, ports, reason in [
         ("to", "ip && ct.est", both, "uses ct.est"),
         ("to", "ct_mark.blocked == 0", both, "uses ct_mark.blocked"),
-        ("to", "reg0[1] == 1", both, "uses reg0"),
-        ("to", "xreg1 == 1", both, "uses xreg1"),
-        ("to", "xxreg0 == 1", both, "uses xxreg0"),
-        ("to", "flags.loopback", both, "uses flags.loopback"),
-        ("to", "pkt.mark == 1", both, "uses pkt.mark"),
-        ("to", 'is_chassis_resident("db")', both, "uses is_chassis_resident"),
-        ("to", "ip4.src == ^node", both, "uses template variable ^node"),
         ("to", 'inport == "ct.est" && ip4.src == $reg0 /* pkt.mark */', set(), ""),
         ("to", 'outport == "db" && ct.est', {"db"}, "uses ct.est"),
         ("to", "outport == @pg && (ct.est || ip)", {"web"}, "uses ct.est"),
@@ -654,14 +660,64 @@ def test_acl_matches(cloud, acl):
         ("from", 'outport == "db" && ct.est', both, "uses ct.est"),
         ("from", "inport == @pg && ip", set(), ""),
         ("to", 'inport == "db" && outport == @pg', set(), ""),
-        ("to", "outport == @empty && inport == @pg", both, "compares inport with a port group"),
-        ("to", '{"db", @pg} != inport', both, "compares inport with a port group"),
     ]:
-        row = {"direction": f"{direction}-lport", "match": match}
-        cloud.central.nb.transact({"op": "update", "table": "ACL", "where": [], "row": row})
+        set_match(cloud, match, direction)
         reasons = refused(cloud)
         assert set(reasons) == ports, match
         assert all(f"ACL {acl} {reason}" in text for text in reasons.values()), match
+
+
+def set_match(cloud, match, direction="to"):
+    row = {"direction": f"{direction}-lport", "match": match}
+    cloud.central.nb.transact({"op": "update", "table": "ACL", "where": [], "row": row})
+    cloud.sync()
+
+
+def test_a_backend_keeps_acls_that_read_metadata(cloud, acl):
+    for term in ("reg0[1] == 1", "xreg1 == 1", "xxreg0 == 1", "flags.loopback", "pkt.mark == 1"):
+        for match, expected in (f"outport == @pg && {term}", [True, False]), ("ip", [False] * 2):
+            set_match(cloud, match)
+            assert [cloud.row(port).reads_metadata for port in ("web", "db")] == expected, match
+
+
+def test_terms_follow_the_backend(cloud, acl):
+    cloud.add_chassis("hv9")
+    cloud.nb("pg-set-ports pg web db idle")
+    set_match(cloud, 'inport == @pg && !is_chassis_resident("db") && ip4.src == ^node')
+    terms = {"@pg": '["db","web"]', "?db": "true", "^node": "^node"}
+    cloud.expect(terms=terms)
+
+    cloud.nb("create Chassis_Template_Var chassis=hv1 variables:node=10.0.0.7")
+    cloud.sb("lsp-unbind db -- lsp-bind db hv9")
+    cloud.expect(terms={"@pg": '["web"]', "?db": "false", "^node": "10.0.0.7"})
+    cloud.expect("db", terms={"@pg": '["db"]', "?db": "true", "^node": "^node"})
+
+    set_match(cloud, "inport == @pg && ip", "from")
+    cloud.expect(terms={})
+
+
+def test_a_templates_value_is_judged_too(cloud, acl):
+    set_match(cloud, "outport == @pg && ^rest")
+    cloud.nb("create Chassis_Template_Var chassis=hv1 variables:rest=flags.loopback")
+    cloud.expect(reads_metadata=True)
+    cloud.nb("set Chassis_Template_Var hv1 variables:rest=ct.est")
+    assert list(refused(cloud)) == ["web"]
+
+
+def test_qos_rules_are_judged_like_acls(cloud, acl):
+    cloud.nb("""qos-add sw from-lport 1 'is_chassis_resident("db")' dscp=1""")
+    cloud.expect(direct=False, terms={"?db": "true"})
+    cloud.nb("""qos-add sw to-lport 2 'outport == "db" && ct.new' rate=100""")
+    assert re.match(r"QoS \S+ uses ct.new", refused(cloud)["db"])
+
+
+def test_the_epoch_rises_with_the_rules(cloud, acl):
+    def epoch():
+        return cloud.central.sb.select("Offload_Epoch", "epoch")[0]["epoch"]
+
+    before = epoch()
+    cloud.nb("create Address_Set name=clients")
+    wait_until(lambda: epoch() > before, "the epoch to rise")
 
 
 def test_labels_samples_and_provider_networks_are_not_refused(cloud, acl):

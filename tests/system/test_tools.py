@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """Stock's operator tools and settings, used on an offloaded port."""
 
+import contextlib
 import re
+import shlex
 
 import pytest
 
@@ -88,11 +90,19 @@ def test_flush_conntrack_ends_sessions(cloud, zone, what):
     assert admits_reply(cloud, 4001) == ("tuple" in what)
 
 
-def test_a_zone_limit(cloud, zone):
+@pytest.mark.parametrize("label", [0, 7])
+def test_a_zone_limit(cloud, zone, label):
+    """Sessions with a label are in another table than the first one."""
+
     def limits():
         return cloud.backend.appctl("dpctl/ct-get-limits", f"zone={zone}")
 
-    configure(cloud.sandbox, "set Logical_Switch_Port web1 options:ct-zone-limit=3")
+    rule = "web from-lport 1003 'inport == @web && udp.dst == 8080'"
+    configure(
+        cloud.sandbox,
+        f"""set Logical_Switch_Port web1 options:ct-zone-limit=3
+        --label={label} acl-add {rule} allow-related""",
+    )
     wait_until(lambda: "limit=3" in limits(), "the limit")
     cloud.backend.appctl("dpctl/flush-conntrack")
     assert_allowed(udp(cloud.client, cloud.web, 443, source_port=4999))
@@ -102,8 +112,27 @@ def test_a_zone_limit(cloud, zone):
     assert f"zone={zone},limit=3,count=3" in limits()
     assert [admits_reply(cloud, sport) for sport in (4100, 4101, 4102)] == [True, True, False]
     assert port(cloud.backend)["counters"]["refused_full"] > 0
-    configure(cloud.sandbox, "remove Logical_Switch_Port web1 options ct-zone-limit")
+    configure(
+        cloud.sandbox, f"remove Logical_Switch_Port web1 options ct-zone-limit\nacl-del {rule}"
+    )
     wait_until(lambda: "limit=3" not in limits(), "the limit to go")
+
+
+def test_a_zone_timeout_policy(cloud, zone):
+    def lifetime():
+        open_session(cloud, 4300)
+        entries = cloud.backend.appctl("dpctl/dump-conntrack", "-s", f"zone={zone}")
+        return int(re.search(r"sport=4300.*timeout=(\d+)", entries)[1])
+
+    assert lifetime() <= 60
+    # Stock OVS 3.5 applies a new zone's policy only once it changes.
+    policy = ["netdev", f"zone={zone}"]
+    cloud.backend.vsctl("add-zone-tp", *policy, "udp_first=1")
+    row = cloud.backend.vsctl("--bare", "--columns=_uuid", "list", "CT_Timeout_Policy").strip()
+    cloud.backend.vsctl("set", "CT_Timeout_Policy", row, "timeouts={udp_first=900,udp_single=900}")
+    wait_until(lambda: lifetime() > 600, "the policy to apply")
+    cloud.backend.vsctl("del-zone-tp", *policy)
+    wait_until(lambda: lifetime() <= 60, "the policy to go")
 
 
 @pytest.mark.parametrize(("dport", "delivered"), [(443, True), (22, False)])
@@ -154,7 +183,22 @@ def test_acl_logs_appear_on_the_frontend(cloud):
     assert "acl_log" not in cloud.backend.controller.log.read_text()
 
 
-def test_a_load_balancer_brings_the_port_back_with_its_connections(cloud):
+def test_a_meter_limits_the_log(cloud):
+    configure(
+        cloud.sandbox,
+        """meter-add slow drop 1 pktps 1
+        --log --name=few --meter=slow acl-add web to-lport 1003 'udp.dst == 23' drop
+        --log --name=last acl-add web to-lport 1003 'udp.dst == 24' drop""",
+    )
+    client, web, log = cloud.client, cloud.web, cloud.members[0].controller.log
+    inject(client, *(datagram(client, web, 4200, dport) for dport in [23] * 60 + [24]))
+    wait_until(lambda: 'name="last"' in log.read_text(), "the last log line")
+    assert 0 < log.read_text().count('name="few"') < 30
+
+
+@contextlib.contextmanager
+def refusal(cloud, cause, cure, reason):
+    """Make web1 refused for the block, and see that its connections and its ACLs hold."""
     client, web = cloud.client, cloud.web
     with (
         connection(tcp(client, web, 443)) as inbound,
@@ -168,16 +212,28 @@ def test_a_load_balancer_brings_the_port_back_with_its_connections(cloud):
             assert_denied(tcp(client, web, 22), udp(client, web, 443))
 
         check()
-        cloud.nbctl("lb-add", "lb", "10.0.0.100:8080", f"{client.ip4}:8080")
-        cloud.nbctl("ls-lb-add", "sw0", "lb")
+        cloud.nbctl(*shlex.split(cause))
         check()
         wait_until(lambda: cloud.status()["state"] == "refused", "the refusal")
-        assert "load balancer" in cloud.status()["reason"]
+        assert reason in cloud.status()["reason"]
         check()
-        web.ip(f"neigh replace 10.0.0.100 lladdr {client.mac} dev eth0")
-        assert_allowed(tcp(web, client, 8080, address="10.0.0.100"))
+        yield
 
-        configure(cloud.sandbox, "lb-del lb")
+        configure(cloud.sandbox, cure)
         cloud.wait("offloaded")
         with through_frontends(cloud):
             check()
+
+
+def test_a_load_balancer_brings_the_port_back_with_its_connections(cloud):
+    client, web = cloud.client, cloud.web
+    cause = f"lb-add lb 10.0.0.100:8080 {client.ip4}:8080 -- ls-lb-add sw0 lb"
+    with refusal(cloud, cause, "lb-del lb", "load balancer"):
+        web.ip(f"neigh replace 10.0.0.100 lladdr {client.mac} dev eth0")
+        assert_allowed(tcp(web, client, 8080, address="10.0.0.100"))
+
+
+def test_an_acl_on_conntrack_brings_the_port_back_with_its_connections(cloud):
+    rule = "web to-lport 1004 'outport == @web && ct.trk && tcp.dst == 444'"
+    with refusal(cloud, f"acl-add {rule} allow-related", f"acl-del {rule}", "uses ct.trk"):
+        assert_allowed(tcp(cloud.client, cloud.web, 444))

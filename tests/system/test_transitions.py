@@ -112,6 +112,20 @@ def test_draining_the_only_frontend_hands_over_to_another(site, witness):
     witness.check()
 
 
+def test_a_retired_frontend_stays_until_the_backend_knows(site, witness):
+    site.offload(1)
+    [first] = site.frontends()
+    with faults.frozen(site.host.controller):
+        site.set_timers({"ready": 0, "retire": 0})
+        site.nbctl("chassis-drain", first)
+        wait_until(lambda: first not in site.frontends(), "the frontend to retire")
+        site.nbctl("--wait=sb", "sync")
+        assert live.row(site)["retired"] == first
+    wait_until(lambda: live.row(site)["retired"] != first, "the frontend to be let go")
+    site.nbctl("chassis-undrain", first)
+    witness.check(may_lose=True)
+
+
 def test_a_pinned_flow_gets_a_frontend_of_its_own(site, witness):
     site.offload(2)
     site.nbctl("lsp-pin-offload", PORT, f"udp,{site.client.ip4},5000,{site.web.ip4},443")
@@ -151,9 +165,17 @@ def test_reseeding_gives_a_flow_another_frontend(site):
         wait_until(lambda: reseeded().name != first.name, "the flow to move")
 
 
-def test_every_daemon_restarts_in_every_stage(site, witness):
+@pytest.fixture
+def northd(site):
+    """Runs again afterward, even if the test fails while it is down."""
+    northd = site.sandbox.central.daemon("ovn-northd")
+    yield northd
+    if not northd.running:
+        northd.start()
+
+
+def test_every_daemon_restarts_in_every_stage(site, witness, northd):
     central, host = site.sandbox.central, site.host
-    northd = central.daemon("ovn-northd")
     for stage in ("preparing", "dual-running", "offloaded", "falling-back"):
         # With either of ovn-northd and the backend's ovn-controller away, the stage cannot end.
         with faults.frozen(host.controller):
@@ -247,6 +269,17 @@ def test_a_planned_restart_keeps_the_sessions(site, witness):
         witness.check(may_lose=True)
     assert not (site.host.directory / "spillway-sessions").exists()
     site.settle()
+    witness.check(may_lose=True)
+
+
+def test_sessions_are_saved_while_the_flows_are_away(site, witness):
+    """A restarting ovn-controller removes them for a moment."""
+    site.offload(2)
+    with faults.frozen(site.host.controller):
+        site.host.ofctl("del-flows", "br-int")
+        wait_until(lambda: not view(site.host), "the port to go")
+        witness.streams.wait_for_more(1000)  # More than a sweep.
+        live.restart_gracefully(site.host)
     witness.check(may_lose=True)
 
 

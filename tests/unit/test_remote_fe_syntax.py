@@ -101,7 +101,7 @@ def test_openflow_bad_argument(arguments, message):
 
 def decode(op=1, n_members=1, port_id=7, port=3, role=0, names=b"vm\0hv1\0\0"):
     """Prints an OpenFlow 1.0 flow_mod whose action is encoded here, independently of OVS."""
-    body = struct.pack("!4BIIH2x", op, 1, 0, n_members, port_id, 9, 5)
+    body = struct.pack("!4BIIH6xI", op, 1, 0, n_members, port_id, 9, 5, 8)
     body += struct.pack("!IHBx", 0, port, role) + names
     action = struct.pack("!HHIH6x", 0xFFFF, 16 + len(body), NX_VENDOR_ID, NXAST_REMOTE_FE) + body
     message = struct.pack("!BBHI64x", 1, OFPT_FLOW_MOD, 72 + len(action), 0) + action
@@ -109,7 +109,8 @@ def decode(op=1, n_members=1, port_id=7, port=3, role=0, names=b"vm\0hv1\0\0"):
 
 
 def test_openflow_encoding():
-    assert "=remote_fe(send,id=0x7,name=vm,outbound,zone=5,seed=9,frontend=hv1:3)\n" in decode()
+    action = "remote_fe(send,id=0x7,name=vm,outbound,zone=5,seed=9,epoch=8,frontend=hv1:3)"
+    assert f"={action}\n" in decode()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,16 @@ def routes(count):
     [
         *(
             f"remote_fe({operation},id=0x1,count=none)"
-            for operation in ("send", "track", "resume", "forward", "count", "answer", "probe")
+            for operation in (
+                "send",
+                "track",
+                "resume",
+                "forward",
+                "direct",
+                "count",
+                "answer",
+                "probe",
+            )
         ),
         "remote_fe(import,id=0x1,count=sync_messages,then())",
         "remote_fe(resume,id=0xffffff,count=backend_in,zone=65535,flags=0x3,word=0xffffffff,"

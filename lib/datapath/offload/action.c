@@ -22,7 +22,8 @@ struct body_header {
     ovs_be32 id;
     ovs_be32 seed;
     ovs_be16 zone;
-    uint8_t pad[2];
+    uint8_t pad[6];
+    ovs_be32 epoch;
 };
 
 struct body_member {
@@ -73,6 +74,7 @@ remote_fe_put(struct ofpbuf *ofpacts, const struct remote_fe *rf)
         .id = htonl(rf->id),
         .seed = htonl(rf->seed),
         .zone = htons(rf->zone),
+        .epoch = htonl(rf->epoch),
     };
 
     ofpbuf_put(ofpacts, &header, sizeof header);
@@ -122,6 +124,7 @@ remote_fe_decode(const struct ofpact_remote_fe *action, struct remote_fe *rf)
     rf->zone = ntohs(header->zone);
     rf->id = ntohl(header->id);
     rf->seed = ntohl(header->seed);
+    rf->epoch = ntohl(header->epoch);
     rf->n_members = header->n_members;
     if (rf->op >= N_REMOTE_FE_OPS || rf->flags >> ARRAY_SIZE(flag_names)
         || !rf->id || rf->id > WIRE_MAX_ID) {
@@ -225,6 +228,9 @@ remote_fe_format(const struct ofpact_remote_fe *action, struct ds *s)
     if (rf.seed) {
         ds_put_format(s, ",seed=%"PRIu32, rf.seed);
     }
+    if (rf.epoch) {
+        ds_put_format(s, ",epoch=%"PRIu32, rf.epoch);
+    }
     if (rf.direct_table) {
         ds_put_format(s, ",direct_table=%"PRIu8, rf.direct_table);
     }
@@ -300,6 +306,8 @@ parse_argument(struct remote_fe *rf, const char *key, char *value)
         return str_to_u32(value, &rf->id);
     } else if (!strcmp(key, "seed")) {
         return str_to_u32(value, &rf->seed);
+    } else if (!strcmp(key, "epoch")) {
+        return str_to_u32(value, &rf->epoch);
     } else if (!strcmp(key, "zone")) {
         return str_to_u16(value, key, &rf->zone);
     } else if (!strcmp(key, "direct_table")) {

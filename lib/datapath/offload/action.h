@@ -86,6 +86,7 @@ struct remote_fe {
     uint16_t zone;
     uint32_t id;
     uint32_t seed;
+    uint32_t epoch;             /* REMOTE_FE_DECLARE: of the rules. */
     const char *name;           /* REMOTE_FE_DECLARE: the logical port. */
     size_t n_members;
     struct remote_fe_member members[REMOTE_FE_MAX_MEMBERS];

@@ -134,6 +134,7 @@ compose_route(const struct composer *c, ofp_port_t port,
     struct ofpact_output output;
     ofp_port_t in_port = c->flow->in_port.ofp_port;
     struct flow_tnl tunnel = c->flow->tunnel;
+    uint32_t mark = c->flow->pkt_mark;
     struct route route = { false, 0 };
     size_t start = c->odp->size;
 
@@ -142,6 +143,11 @@ compose_route(const struct composer *c, ofp_port_t port,
     c->flow->tunnel.tun_id = htonll(c->rf.id);
     c->flow->in_port.ofp_port = OFPP_NONE;
 
+    /* A mark selects routes, and stock would have needed none here. */
+    if (c->rf.flags & REMOTE_FE_F_BACKEND) {
+        c->flow->pkt_mark = 0;
+    }
+
     ofpact_init(&output.ofpact, OFPACT_OUTPUT, sizeof output);
     output.port = port;
     state->route = &route;
@@ -149,6 +155,7 @@ compose_route(const struct composer *c, ofp_port_t port,
     state->route = NULL;
 
     c->flow->tunnel = tunnel;
+    c->flow->pkt_mark = mark;
     c->flow->in_port.ofp_port = in_port;
     if (!route.usable) {
         nl_msg_reset_size(c->odp, start);

@@ -9,10 +9,7 @@
 #include "spillway/offload/transmit.h"
 #include "spillway/session/session.h"
 #include "spillway/settings.h"
-
-/* For how many probe intervals a frontend remembers a deaf prober.  Longer
- * than the gap between such a prober's probes. */
-#define UNHEARD_INTERVALS 60
+#include "spillway/slots/listener.h"
 
 static void
 execute_send(const struct execution *x, struct dp_packet_batch *batch)
@@ -218,33 +215,39 @@ execute_count(const struct execution *x, struct dp_packet_batch *batch)
     execution_run(x, &x->action.then, batch);
 }
 
-/* A frontend is only of use to a sender if it reaches the backend, and to the
- * backend if it reaches the senders.  It learns the first by probing, and the
- * second from senders that do not hear its answers. */
+static void
+execute_direct(const struct execution *x, struct dp_packet_batch *batch)
+{
+    if (listener_hears(x->action.params->seed, x->dp->now)) {
+        execute_count(x, batch);
+    } else {
+        execute_forward(x, batch);
+    }
+}
+
 static enum link_answer
 frontend_answer(const struct execution *x, enum link_answer answer,
-                uint8_t probe)
+                const struct dp_packet *probe)
 {
-    long long now = x->dp->now;
-    long long until;
-
-    if (!spillway_setting(SETTING_HELPER)) {
-        return LINK_LEAVING;
-    } else if (x->action.n_members) {
+    if (x->action.n_members) {
+        struct in6_addr sender = flow_tnl_src(&probe->md.tunnel);
         struct candidates c;
 
-        if (probe & LINK_PROBE_DEAF) {
-            until = now + (UNHEARD_INTERVALS * 1000LL
-                           * spillway_setting(SETTING_PROBE_INTERVAL));
-            atomic_store_relaxed(&x->port->unheard_until, until);
-        }
+        listener_probed(listener_key(&sender),
+                        wire_data(probe->md.pkt_mark) & LINK_PROBE_DEAF,
+                        x->dp->now);
+
+        /* It is of use to a sender only if it reaches the backend. */
         candidates_init(&c, x);
         transmit_probes(x, &c, 1);
-        return c.health == LINK_HEALTHY ? answer : LINK_BUSY;
+        answer = c.health == LINK_HEALTHY ? answer : LINK_BUSY;
     } else {
-        atomic_read_relaxed(&x->port->unheard_until, &until);
-        return now < until ? LINK_BUSY : answer;
+        offload_port_set_due_epoch(x->port, link_message_get_epoch(probe));
     }
+
+    return (!spillway_setting(SETTING_HELPER) ? LINK_LEAVING
+            : offload_port_is_stale(x->port) ? LINK_STALE
+            : answer);
 }
 
 static void
@@ -256,8 +259,10 @@ execute_answer(const struct execution *x, struct dp_packet_batch *batch)
         enum link_answer answer = wire_data(x->action.params->word);
 
         if (x->action.params->flags & ODP_F_FRONTEND) {
-            answer = frontend_answer(x, answer,
-                                     wire_data(packet->md.pkt_mark));
+            answer = frontend_answer(x, answer, packet);
+            link_message_set_epoch(packet, 0);
+        } else {
+            link_message_set_epoch(packet, offload_port_due_epoch(x->port));
         }
         wire_control_push(packet, wire_word(WIRE_ANSWER, answer));
     }
@@ -350,6 +355,9 @@ offload_execute(const struct offload_datapath *dp,
         break;
     case ODP_REMOTE_FE_FORWARD:
         execute_forward(&x, batch);
+        break;
+    case ODP_REMOTE_FE_DIRECT:
+        execute_direct(&x, batch);
         break;
     case ODP_REMOTE_FE_COUNT:
         execute_count(&x, batch);

@@ -18,6 +18,7 @@
 #include "spillway/rules/xlate.h"
 #include "spillway/session/record.h"
 #include "spillway/session/session.h"
+#include "spillway/slots/listener.h"
 
 /* One run through the ACLs. */
 struct evaluation {
@@ -195,9 +196,10 @@ compose_forward(const struct composer *c, struct odp_remote_fe *params)
     }
 }
 
-static void
-hand_back(const struct composer *c, enum wire_kind kind, uint8_t data,
-          const struct evaluation *e)
+/* Returns the parameters of a message that hands the packet back. */
+static struct odp_remote_fe
+message_params(const struct composer *c, enum wire_kind kind, uint8_t data,
+               const struct evaluation *e)
 {
     struct odp_remote_fe params = {
         .counter = counter_for(c),
@@ -209,7 +211,7 @@ hand_back(const struct composer *c, enum wire_kind kind, uint8_t data,
         params.context.mark = e->mark;
         put_32aligned_u128(&params.context.label, e->label);
     }
-    compose_forward(c, &params);
+    return params;
 }
 
 /* Returns how many tunnels 'actions' send the packet into, or a large number
@@ -229,18 +231,24 @@ count_tunnels(const struct nlattr *actions, size_t len)
             n++;
         } else if (a->nla_type == OVS_ACTION_ATTR_CLONE) {
             n += count_tunnels(nl_attr_get(a), nl_attr_get_size(a));
-        } else if (a->nla_type != OVS_ACTION_ATTR_SET
-                   && a->nla_type != OVS_ACTION_ATTR_SET_MASKED) {
+        } else if ((a->nla_type != OVS_ACTION_ATTR_SET
+                    && a->nla_type != OVS_ACTION_ATTR_SET_MASKED)
+                   || nl_attr_type(nl_attr_get(a)) == OVS_KEY_ATTR_SKB_MARK) {
             return OTHER;
         }
     }
     return n;
 }
 
-/* Returns the far end of the tunnel that 'actions' take, or would take if the
- * destination were not offloaded.  Returns in6addr_any if there is none. */
-static struct in6_addr
-find_tunnel_end(const struct nlattr *actions, size_t len)
+/* Where a packet goes. */
+struct destination {
+    struct in6_addr chassis;    /* in6addr_any if there is no tunnel. */
+    bool offloaded;             /* It goes by way of that port's frontends. */
+};
+
+static void
+find_destination(const struct nlattr *actions, size_t len,
+                 struct destination *d)
 {
     const struct nlattr *a;
     size_t left;
@@ -251,35 +259,36 @@ find_tunnel_end(const struct nlattr *actions, size_t len)
         if (a->nla_type == OVS_ACTION_ATTR_TUNNEL_PUSH) {
             const struct ovs_action_push_tnl *push = nl_attr_get(a);
             void *eth = CONST_CAST(uint32_t *, push->header);
-            struct in6_addr end;
 
             if (netdev_tnl_is_header_ipv6(eth)) {
-                memcpy(&end, &netdev_tnl_ipv6_hdr(eth)->ip6_dst, sizeof end);
+                memcpy(&d->chassis, &netdev_tnl_ipv6_hdr(eth)->ip6_dst,
+                       sizeof d->chassis);
             } else {
-                in6_addr_set_mapped_ipv4(
-                    &end, get_16aligned_be32(&netdev_tnl_ip_hdr(eth)->ip_dst));
+                d->chassis = in6_addr_mapped_ipv4(
+                    get_16aligned_be32(&netdev_tnl_ip_hdr(eth)->ip_dst));
             }
-            return end;
+            return;
         } else if (a->nla_type == OVS_ACTION_ATTR_CLONE) {
-            return find_tunnel_end(nl_attr_get(a), nl_attr_get_size(a));
+            find_destination(nl_attr_get(a), nl_attr_get_size(a), d);
+            return;
         } else if (a->nla_type == OVS_ACTION_ATTR_REMOTE_FE
                    && odp_remote_fe_decode(a, &view)) {
-            return find_tunnel_end(view.then.actions, view.then.len);
+            d->offloaded = true;
+            find_destination(view.then.actions, view.then.len, d);
+            return;
         }
     }
-    return in6addr_any;
 }
 
-/* Takes the actions from offset 'start' back, and returns their tunnel's far
- * end. */
-static struct in6_addr
-pop_tunnel_end(const struct composer *c, size_t start)
+/* Takes the actions from offset 'start' back, and returns where they lead. */
+static struct destination
+pop_destination(const struct composer *c, size_t start)
 {
-    struct in6_addr end = find_tunnel_end(ofpbuf_at(c->odp, start, 0),
-                                          c->odp->size - start);
+    struct destination d = { .offloaded = false };
 
+    find_destination(ofpbuf_at(c->odp, start, 0), c->odp->size - start, &d);
     nl_msg_reset_size(c->odp, start);
-    return end;
+    return d;
 }
 
 static bool
@@ -288,11 +297,11 @@ is_backend_address(const struct composer *c, const struct in6_addr *address)
     for (size_t i = 0; i < c->rf.n_members; i++) {
         size_t start = c->odp->size;
         struct odp_member unused;
-        struct in6_addr end;
+        struct destination d;
 
         compose_route(c, c->rf.members[i].port, &unused, COMPOSE_DRY);
-        end = pop_tunnel_end(c, start);
-        if (ipv6_addr_equals(&end, address)) {
+        d = pop_destination(c, start);
+        if (ipv6_addr_equals(&d.chassis, address)) {
             return true;
         }
     }
@@ -302,13 +311,15 @@ is_backend_address(const struct composer *c, const struct in6_addr *address)
 /* Sends an outbound packet straight to its destination, if all that the rest
  * of the pipeline does is put it in a tunnel.  Anything else may depend on the
  * chassis (a meter, a local port, a provider network, ovn-controller) and is
- * left to the backend. */
+ * left to the backend.  So is a packet for a chassis that this one is not
+ * known to reach, which goes back as 'params' says. */
 static bool
-try_direct(const struct composer *c)
+try_direct(const struct composer *c, struct odp_remote_fe params)
 {
+    const struct remote_fe_member *backend;
     struct ofpact_resubmit resubmit;
     size_t start = c->odp->size;
-    struct in6_addr end;
+    struct destination d;
     int n_tunnels;
 
     c->masks->dl_dst.ea[0] |= 1;
@@ -324,7 +335,7 @@ try_direct(const struct composer *c)
     compose_nested(c, &resubmit, sizeof resubmit, COMPOSE_DRY);
     n_tunnels = count_tunnels(ofpbuf_at(c->odp, start, 0),
                               c->odp->size - start);
-    end = pop_tunnel_end(c, start);
+    d = pop_destination(c, start);
 
     /* Only the port's own chassis has BFD sessions with its gateways. */
     if (n_tunnels != 1 || c->ext->offload->used_liveness) {
@@ -332,17 +343,20 @@ try_direct(const struct composer *c)
     }
 
     /* The residue must reach a port of the backend, and no other. */
-    if (!ipv6_addr_is_set(&end) || is_backend_address(c, &end)) {
+    if (!ipv6_addr_is_set(&d.chassis) || is_backend_address(c, &d.chassis)) {
         return false;
     }
 
-    struct odp_remote_fe params = {
-        .op = ODP_REMOTE_FE_COUNT,
-        .counter = counter_for(c),
-    };
+    /* This chassis probes another port's frontends itself. */
+    params.op = d.offloaded ? ODP_REMOTE_FE_COUNT : ODP_REMOTE_FE_DIRECT;
+    params.seed = listener_key(&d.chassis);
+    backend = compose_find_member(c, MEMBER_BACKEND);
 
     xlate_ext_report(c->ext, "allowed; forwarding from here:");
     start = compose_start(c, &params);
+    if (backend && !d.offloaded) {
+        compose_member(c, backend, COMPOSE_UNCOUNTED);
+    }
     compose_then(c, &resubmit, sizeof resubmit, COMPOSE_REAL);
     compose_end(c, start);
     return true;
@@ -384,13 +398,17 @@ conclude(const struct composer *c, const struct evaluation *e)
         compose_set_residue(c, e->residue, e->mark, e->label);
     }
 
+    struct odp_remote_fe params = message_params(
+        c, WIRE_VERDICT, request | residue | (e->passed ? VERDICT_PASS : 0),
+        e);
+
     if (!e->passed && !request) {
         xlate_ext_report(c->ext, "denied");
         compose_count(c, counter_for(c));
-    } else if (request || !(c->word & WIRE_OUTBOUND) || !try_direct(c)) {
+    } else if (request || !(c->word & WIRE_OUTBOUND)
+               || !try_direct(c, params)) {
         xlate_ext_report(c->ext, "sending the verdict to the backend");
-        hand_back(c, WIRE_VERDICT,
-                  request | residue | (e->passed ? VERDICT_PASS : 0), e);
+        compose_forward(c, &params);
     }
 }
 
@@ -440,7 +458,11 @@ frontend_evaluate(struct composer *c)
         if (e.tracked) {
             nl_msg_reset_size(c->odp, start);
             xlate_ext_report(c->ext, "sending a pre-action to the backend");
-            hand_back(c, WIRE_PRE_ACTION, pre_action(c, &e), &e);
+
+            struct odp_remote_fe params = message_params(
+                c, WIRE_PRE_ACTION, pre_action(c, &e), &e);
+
+            compose_forward(c, &params);
             e.has_effects = false;
         } else {
             conclude(c, &e);

@@ -10,6 +10,8 @@
 #include "openvswitch/poll-loop.h"
 #include "seq.h"
 #include "spillway/offload/port.h"
+#include "spillway/session/session.h"
+#include "spillway/settings.h"
 #include "spillway/slots/slots.h"
 #include "spillway/wire/wire.h"
 #include "timeval.h"
@@ -59,6 +61,38 @@ execute(const struct port_declaration *d, enum remote_fe_op op, uint8_t flags,
     dp_packet_delete(packet);
 }
 
+/* Makes each epoch due that this backend has had for long enough. */
+static void
+advance_epoch(struct offload_port *port, uint32_t epoch)
+{
+    long long lag = spillway_setting(SETTING_RULES_LAG) * 1000LL;
+
+    if (time_msec() >= port->next_epoch_since + lag) {
+        offload_port_set_due_epoch(port, port->next_epoch);
+        if (epoch != port->next_epoch) {
+            port->next_epoch = epoch;
+            port->next_epoch_since = time_msec();
+        }
+    }
+}
+
+static void
+read_timeout_policy(const struct port_declaration *d)
+{
+    struct ofproto_dpif *ofproto = ofproto_dpif_lookup_by_uuid(&d->bridge);
+    unsigned int id = 0;
+    bool unwildcard;
+    char *name;
+
+    if (ofproto && ofproto_dpif_ct_zone_timeout_policy_get_name(
+            ofproto->backer, d->rf.zone, ETH_TYPE_IP, IPPROTO_TCP, &name,
+            &unwildcard)) {
+        str_to_uint(name, 10, &id);
+        free(name);
+    }
+    session_zone_set_timeout_policy(d->zone, id);
+}
+
 /* Probes the doubtful frontends of 'port', and returns how they all are.  Sets
  * '*doubt' if there is more to find out soon. */
 static struct json *
@@ -66,6 +100,7 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
                 bool *doubt)
 {
     struct json *ready = json_array_create_empty();
+    struct json *stale = json_array_create_empty();
     struct json *down = json_array_create_empty();
     struct json *json = json_object_create();
     long long now = time_usec();
@@ -85,6 +120,8 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
         /* A brief suspicion is no news. */
         if (link_is_down(link, now)) {
             json_array_add(down, json_string_create(m->name));
+        } else if (link_is_stale(link)) {
+            json_array_add(stale, json_string_create(m->name));
         } else if (link_has_answered(link)) {
             json_array_add(ready, json_string_create(m->name));
         }
@@ -106,6 +143,7 @@ check_frontends(struct offload_port *port, const struct port_declaration *d,
                 wire_control_new(0, &unused));
     }
     json_object_put(json, "ready", ready);
+    json_object_put(json, "stale", stale);
     json_object_put(json, "down", down);
     return json;
 }
@@ -164,6 +202,8 @@ check_ports(void)
         if (!(d->rf.flags & REMOTE_FE_F_BACKEND) || !d->zone) {
             continue;
         }
+        read_timeout_policy(d);
+        advance_epoch(port, d->rf.epoch);
         snprintf(id, sizeof id, "%"PRIu32, port->id);
         json_object_put(json, id, check_frontends(port, d, &doubt));
 
@@ -235,8 +275,8 @@ offload_monitor_wait(void)
     }
 }
 
-/* Returns, as JSON for ovn-controller, which frontends of each port are ready
- * and which are down.  Returns NULL if this chassis is no port's backend. */
+/* Returns, as JSON for ovn-controller, which frontends of each port are ready,
+ * stale and down.  Returns NULL if this chassis is no port's backend. */
 const char *
 offload_monitor_report(void)
 {

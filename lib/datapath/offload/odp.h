@@ -22,6 +22,8 @@ struct ofpbuf;
     OP(RESUME, "resume")                                                      \
     /* Sends 'word' and 'context' to the only member, the backend. */         \
     OP(FORWARD, "forward")                                                    \
+    /* Runs "then" if the listener with key 'seed' hears us; else forwards. */\
+    OP(DIRECT, "direct")                                                      \
     /* Counts packets and runs "then". */                                     \
     OP(COUNT, "count")                                                        \
     /* Answers probes with 'word' through "then".  If they come to a frontend \

@@ -65,10 +65,17 @@ struct offload_port {
     OVSRCU_TYPE(struct port_declaration *) declaration;
 
     struct links links;
-    atomic_llong unheard_until;         /* A prober misses our answers. */
-    OVSRCU_TYPE(struct sync_sender *) sync_sender;  /* monitor.c owns it. */
-    uint64_t n_received_when_checked;               /* And this. */
     struct sync_receiver sync_receiver;
+
+    /* The epoch of the rules that frontends must have by now, or 0.  The
+     * backend sets it, and they learn it from its probes and answers. */
+    atomic_uint32_t due_epoch;
+
+    /* These belong to monitor.c. */
+    OVSRCU_TYPE(struct sync_sender *) sync_sender;
+    uint64_t n_received_when_checked;
+    uint32_t next_epoch;
+    long long next_epoch_since;
 
     uint8_t pad[CACHE_LINE_SIZE];       /* What follows is written often. */
     atomic_uint64_t counters[N_PORT_COUNTERS];
@@ -90,6 +97,32 @@ static inline const struct port_declaration *
 offload_port_declaration(const struct offload_port *port)
 {
     return ovsrcu_get(struct port_declaration *, &port->declaration);
+}
+
+static inline uint32_t
+offload_port_due_epoch(struct offload_port *port)
+{
+    uint32_t epoch;
+
+    atomic_read_relaxed(&port->due_epoch, &epoch);
+    return epoch;
+}
+
+static inline void
+offload_port_set_due_epoch(struct offload_port *port, uint32_t epoch)
+{
+    if (epoch) {
+        atomic_store_relaxed(&port->due_epoch, epoch);
+    }
+}
+
+/* Returns true if this frontend has missed a change of the rules. */
+static inline bool
+offload_port_is_stale(struct offload_port *port)
+{
+    uint32_t epoch = offload_port_declaration(port)->rf.epoch;
+
+    return epoch < offload_port_due_epoch(port);
 }
 
 static inline void

@@ -19,8 +19,13 @@ static void
 receive_control(struct offload_port *port, const struct dp_packet *packet)
 {
     if (wire_kind(packet->md.pkt_mark) == WIRE_ANSWER) {
-        if (links_answered(&port->links, packet)) {
-            seq_change(offload_ports_seq());
+        bool changed;
+
+        if (links_answered(&port->links, packet, &changed)) {
+            offload_port_set_due_epoch(port, link_message_get_epoch(packet));
+            if (changed) {
+                seq_change(offload_ports_seq());
+            }
         }
     } else {
         struct sync_sender *sender = ovsrcu_get(struct sync_sender *,

@@ -72,9 +72,11 @@ transmit_probes(const struct execution *x, const struct candidates *c,
 {
     for (; members; members &= members - 1) {
         size_t i = raw_ctz(members);
-        struct dp_packet *probe = (c->links[i]
-                                   ? link_probe(c->links[i], x->dp->now)
-                                   : NULL);
+        struct dp_packet *probe
+            = (!c->links[i] ? NULL
+               : link_probe(c->links[i], offload_port_due_epoch(x->port),
+                            x->dp->now));
+
         if (probe) {
             struct dp_packet_batch batch;
 

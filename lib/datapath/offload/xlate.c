@@ -5,6 +5,7 @@
 #include <config.h>
 #include "spillway/offload/xlate.h"
 
+#include "netdev.h"
 #include "openvswitch/ofp-actions.h"
 #include "spillway/offload/compose.h"
 #include "spillway/offload/protocol.h"
@@ -186,6 +187,20 @@ translate_sync(const struct composer *c)
         compose_member(c, heir, COMPOSE_REAL);
         compose_end(c, start);
     }
+}
+
+/* Returns true if 'flow', which is addressed to a tunnel endpoint, may leave
+ * its tunnel as it is output to 'netdev'.  OVS allows that at any device with
+ * an IP address, such as a VM's tap, where a tenant could pose as a member. */
+bool
+offload_xlate_may_terminate(const struct netdev *netdev,
+                            const struct flow *flow)
+{
+    struct eth_addr mac;
+
+    return (cmap_is_empty(&offload_ports)
+            || (!netdev_get_etheraddr(netdev, &mac)
+                && eth_addr_equals(mac, flow->dl_dst)));
 }
 
 /* Translates 'action', a remote_fe, and those after it up to 'end'. */

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 
+struct flow;
 struct netdev;
 struct ofpact;
 struct ofpact_conntrack;
@@ -27,5 +28,6 @@ void offload_xlate_ct(const struct xlate_ext *,
                       const struct ofpact_conntrack *);
 void offload_xlate_tunnel(struct route *, const struct netdev *underlay,
                           struct ovs_action_push_tnl *);
+bool offload_xlate_may_terminate(const struct netdev *, const struct flow *);
 
 #endif /* spillway/offload/xlate.h */

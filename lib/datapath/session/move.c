@@ -87,7 +87,11 @@ static void
 add_conn(const struct session_record *record, long long now)
 {
     if (record->lifetime && !find_conn(&record->key, now)) {
-        conn_insert(session_conntrack, session_record_to_conn(record, now));
+        struct conn *conn = session_record_to_conn(record, now);
+
+        conn->tp_id = session_zone_timeout_policy(
+            session_zone_find(record->key.zone));
+        conn_insert(session_conntrack, conn);
     }
 }
 

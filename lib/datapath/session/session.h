@@ -72,6 +72,7 @@ struct session_zone *session_zone_ref(uint16_t zone);
 void session_zone_unref(struct session_zone *);
 void session_zone_set_active(struct session_zone *, bool active);
 void session_zone_hold(struct session_zone *, long long until);
+void session_zone_set_timeout_policy(struct session_zone *, uint32_t id);
 struct session_zone *session_zone_find(uint16_t zone);
 
 struct session_zone_stats {

@@ -24,6 +24,7 @@
 /* Time is kept in ticks, modulo 2**23 (24 days). */
 #define SESSION_TICK_MSEC 250
 #define SESSION_TICK_BITS 23
+#define SESSION_MAX_TICKS ((1u << (SESSION_TICK_BITS - 1)) - 1)
 
 /* The addresses and then the ports, in 32-bit words. */
 #define SESSION_KEY4_WORDS 3

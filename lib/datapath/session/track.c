@@ -5,9 +5,6 @@
 #include <config.h>
 #include "spillway/session/zone.h"
 
-#include "conntrack-tp.h"
-#include "spillway/settings.h"
-
 /* What all the packets of a batch share. */
 struct tracker {
     struct session_zone *zone;
@@ -109,7 +106,7 @@ stock_execute(struct dp_packet_batch *batch, void *request)
     conntrack_process(session_conntrack, batch, r->dl_type, false, r->commit,
                       r->zone, r->set ? r->mark : NULL,
                       r->set ? r->label : NULL, NULL, NULL, r->now,
-                      DEFAULT_TP_ID);
+                      session_zone_timeout_policy(session_zone_find(r->zone)));
 }
 
 static uint8_t
@@ -180,23 +177,14 @@ tracker_init(struct tracker *t, struct session_zone *zone, ovs_be16 dl_type,
     t->n_added = t->n_refused = 0;
 }
 
-/* Returns stock's timeout in seconds, except where a shorter one is safe. */
-static inline unsigned int
-timeout_seconds(enum ct_timeout timeout)
-{
-    return (timeout == CT_TM_TCP_FIRST_PACKET || timeout == CT_TM_TCP_OPENING
-            ? spillway_setting(SETTING_HALF_OPEN_TIMEOUT)
-            : timeout == CT_TM_TCP_CLOSED
-            ? spillway_setting(SETTING_CLOSED_TIMEOUT)
-            : timeout_policy_default(timeout));
-}
-
 static inline void
 set_timeout(const struct tracker *t, struct session *session,
             enum ct_timeout timeout)
 {
-    session->expires = t->tick + (timeout_seconds(timeout)
-                                  * (1000 / SESSION_TICK_MSEC));
+    uint32_t ticks;
+
+    atomic_read_relaxed(&t->zone->timeouts[timeout], &ticks);
+    session->expires = t->tick + ticks;
 }
 
 static inline enum ct_timeout
@@ -222,6 +210,9 @@ update_session(const struct tracker *t, struct session *session,
     } else {
         session->peer[1].state |= reply;
         timeout = datagram_timeout(session);
+        if (timeout == CT_TM_OTHER_FIRST) {
+            timeout = CT_TM_OTHER_MULTIPLE;
+        }
         res = session->peer[1].state ? CT_UPDATE_VALID : CT_UPDATE_VALID_NEW;
     }
 
@@ -352,6 +343,20 @@ track_in_table(struct tracker *t, const struct lookup *lookup,
     return result;
 }
 
+/* Tracks a packet whose session needs the room that stock conntrack has.  That
+ * knows nothing of our caps. */
+static uint8_t
+track_labelled(struct tracker *t, struct dp_packet *packet, uint8_t request)
+{
+    bool full = session_zone_room(t->zone) <= t->n_added;
+    uint8_t result = track_in_conntrack(
+        t->zone->id, packet, t->dl_type,
+        full ? request & ~SESSION_OPEN : request, t->now);
+
+    t->n_refused += full && !(result & SESSION_FOUND);
+    return result;
+}
+
 /* Tracks a packet whose session may be in stock conntrack. */
 static uint8_t
 track_on_either_side(struct tracker *t, const struct lookup *lookup,
@@ -418,8 +423,7 @@ track_batch(struct tracker *t, struct dp_packet_batch *batch,
         if (OVS_UNLIKELY(!lookup->valid)) {
             results[i] = SESSION_INVALID;
         } else if (OVS_UNLIKELY(requests[i] & SESSION_LABEL)) {
-            results[i] = track_in_conntrack(t->zone->id, packet, t->dl_type,
-                                            requests[i], t->now);
+            results[i] = track_labelled(t, packet, requests[i]);
         } else {
             results[i] = track_in_table(t, lookup, packet, requests[i], false,
                                         key_words);

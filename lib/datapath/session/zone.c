@@ -5,6 +5,7 @@
 #include <config.h>
 #include "spillway/session/zone.h"
 
+#include "conntrack-tp.h"
 #include "openvswitch/poll-loop.h"
 #include "seq.h"
 #include "spillway/settings.h"
@@ -14,6 +15,10 @@
  * than SWEEP_RATE of its sessions a millisecond. */
 #define SWEEP_MSEC 1000
 #define SWEEP_RATE 2000
+
+/* A restarting ovn-controller takes its flows away for a moment.  A zone and
+ * its sessions stay put for this long, and are saved if ovs-vswitchd exits. */
+#define LINGER_MSEC 10000
 
 struct conntrack *session_conntrack;
 atomic_uint session_total;
@@ -156,6 +161,7 @@ session_zone_ref(uint16_t id)
         zone->tables[1] = session_table_create(SESSION_KEY6_WORDS);
         zone->n_refs = 1;
         zone_read_limit(zone);
+        session_zone_set_timeout_policy(zone, DEFAULT_TP_ID);
         ovs_mutex_init_adaptive(&zone->mutex);
         ovs_list_push_back(&all_zones, &zone->node);
         ovsrcu_set(&zones[id], zone);
@@ -174,6 +180,11 @@ session_zone_unref(struct session_zone *zone)
     if (zone) {
         ovs_mutex_lock(&zones_mutex);
         if (!--zone->n_refs) {
+            long long held_until;
+
+            zone->kept_until = time_msec() + LINGER_MSEC;
+            atomic_read_relaxed(&zone->held_until, &held_until);
+            session_zone_hold(zone, MAX(held_until, zone->kept_until));
             atomic_store_relaxed(&zone->active, false);
         }
         ovs_mutex_unlock(&zones_mutex);
@@ -202,6 +213,29 @@ void
 session_zone_hold(struct session_zone *zone, long long until)
 {
     atomic_store_relaxed(&zone->held_until, until);
+}
+
+/* Gives 'zone' the timeouts of stock conntrack's policy 'id'. */
+void
+session_zone_set_timeout_policy(struct session_zone *zone, uint32_t id)
+{
+    for (enum ct_timeout tm = 0; tm < N_CT_TM; tm++) {
+        uint32_t seconds = timeout_policy_get_seconds(session_conntrack, id,
+                                                      tm);
+
+        /* Where stock's default applies, a shorter one is safe. */
+        if (seconds == timeout_policy_default(tm)) {
+            if (tm == CT_TM_TCP_FIRST_PACKET || tm == CT_TM_TCP_OPENING) {
+                seconds = spillway_setting(SETTING_HALF_OPEN_TIMEOUT);
+            } else if (tm == CT_TM_TCP_CLOSED) {
+                seconds = spillway_setting(SETTING_CLOSED_TIMEOUT);
+            }
+        }
+        atomic_store_relaxed(&zone->timeouts[tm],
+                             MIN(session_ticks(seconds * 1000LL),
+                                 SESSION_MAX_TICKS));
+    }
+    atomic_store_relaxed(&zone->timeout_policy, id);
 }
 
 /* Returns true if the session table is home for the sessions of 'zone'. */
@@ -234,11 +268,10 @@ session_zone_room(struct session_zone *zone)
     unsigned int limit;
 
     atomic_read_relaxed(&zone->limit, &limit);
-    if (limit) {
-        cap = MIN(cap, limit - MIN(limit, session_zone_in_conntrack(zone)));
-    }
+    cap = limit ? MIN(cap, limit) : cap;
 
-    int in_zone = cap - session_zone_count(zone);
+    int in_zone = (cap - session_zone_count(zone)
+                   - session_zone_in_conntrack(zone));
     int in_all = spillway_setting(SETTING_MAX_SESSIONS) - sessions_count();
     return MIN(in_zone, in_all);
 }
@@ -336,7 +369,7 @@ next_zone(long long *due)
         size_t n = session_zone_count(zone);
         long long when = zone->swept_at + MAX(SWEEP_MSEC, n / SWEEP_RATE);
 
-        if (!zone->n_refs && !n) {
+        if (!zone->n_refs && !n && time_msec() >= zone->kept_until) {
             ovs_list_remove(&zone->node);
             ovsrcu_set(&zones[zone->id], NULL);
             ovsrcu_postpone(zone_free, zone);

@@ -11,6 +11,7 @@
  * under both that and its shard's lock.  So a thread that holds a shard's lock
  * and finds that the zone is not shared has seen all there is. */
 
+#include "ct-dpif.h"
 #include "ovs-thread.h"
 #include "spillway/session/record.h"
 #include "spillway/session/session.h"
@@ -25,6 +26,8 @@ struct session_zone {
     atomic_bool active;
     atomic_bool settled;        /* Every thread knows to take 'mutex'. */
     atomic_uint limit;          /* Stock's limit for the zone, or 0. */
+    atomic_uint32_t timeout_policy;     /* Stock's id for it. */
+    atomic_uint32_t timeouts[N_CT_TM];  /* In ticks. */
     atomic_llong held_until;    /* Keeps an inactive zone's sessions here. */
 
     uint8_t pad[CACHE_LINE_SIZE];       /* What follows is written often. */
@@ -38,6 +41,7 @@ struct session_zone {
     struct ovs_list node;
     unsigned int n_refs;
     long long swept_at;
+    long long kept_until;       /* Even if it has no reference. */
 };
 
 extern struct conntrack *session_conntrack;
@@ -47,6 +51,18 @@ static inline struct session_table *
 session_zone_table(const struct session_zone *zone, ovs_be16 dl_type)
 {
     return zone->tables[dl_type != htons(ETH_TYPE_IP)];
+}
+
+/* 'zone' may be NULL. */
+static inline uint32_t
+session_zone_timeout_policy(struct session_zone *zone)
+{
+    uint32_t id = DEFAULT_TP_ID;
+
+    if (zone) {
+        atomic_read_relaxed(&zone->timeout_policy, &id);
+    }
+    return id;
 }
 
 static inline size_t

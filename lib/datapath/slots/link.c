@@ -18,6 +18,7 @@
 struct probe {
     ovs_16aligned_be32 key;
     ovs_16aligned_be32 nonce;
+    ovs_16aligned_be32 epoch;
 };
 
 static long long
@@ -95,16 +96,18 @@ links_set_members(struct links *links, const uint32_t keys[], size_t n)
     }
 }
 
-/* Takes note of a WIRE_ANSWER.  Returns true if it differs from the last. */
+/* Takes note of a WIRE_ANSWER, and sets '*changed' if it differs from the
+ * last.  Returns false if it answers no probe of ours. */
 bool
-links_answered(struct links *links, const struct dp_packet *packet)
+links_answered(struct links *links, const struct dp_packet *packet,
+               bool *changed)
 {
     const struct probe *probe = wire_control_payload(packet, sizeof *probe);
     enum link_answer answer = wire_data(packet->md.pkt_mark);
     struct link *link;
     uint32_t nonce;
 
-    if (!probe || answer < LINK_READY || answer > LINK_LEAVING) {
+    if (!probe || answer < LINK_READY || answer > LINK_STALE) {
         return false;
     }
     link = links_find(links, ntohl(get_16aligned_be32(&probe->key)));
@@ -116,14 +119,13 @@ links_answered(struct links *links, const struct dp_packet *packet)
         return false;
     }
 
-    bool changed = answer != link_answer(link);
-
+    *changed = answer != link_answer(link);
     atomic_store_relaxed(&link->answer, answer);
     atomic_count_set(&link->n_unanswered, 0);
     if (answer == LINK_READY) {
         atomic_count_set(&link->n_unready, 0);
     }
-    return changed;
+    return true;
 }
 
 static bool
@@ -145,7 +147,7 @@ link_health(struct link *link, long long now)
         && age(&link->waiting_since, now) >= DOWN_USEC) {
         return LINK_DOWN;
     }
-    return (answer == LINK_NO_ANSWER ? LINK_UNKNOWN
+    return (answer == LINK_NO_ANSWER || answer == LINK_STALE ? LINK_UNKNOWN
             : silent ? LINK_SUSPECT
             : answer == LINK_READY ? LINK_HEALTHY
             : LINK_RELUCTANT);
@@ -155,6 +157,12 @@ bool
 link_has_answered(struct link *link)
 {
     return link_answer(link) != LINK_NO_ANSWER;
+}
+
+bool
+link_is_stale(struct link *link)
+{
+    return link_answer(link) == LINK_STALE;
 }
 
 /* Returns true if the member has long been silent, or is leaving. */
@@ -175,9 +183,11 @@ link_describe(struct link *link, long long now)
         [LINK_UNKNOWN] = "unknown",
         [LINK_DOWN] = "down",
     };
+    enum link_health health = link_health(link, now);
 
     return (link_answer(link) == LINK_LEAVING ? "leaving"
-            : names[link_health(link, now)]);
+            : link_is_stale(link) && health != LINK_DOWN ? "stale"
+            : names[health]);
 }
 
 bool
@@ -192,7 +202,7 @@ link_probe_is_due(struct link *link, long long now)
 /* Returns a probe, header included, if one is due, otherwise NULL.  The caller
  * must send it. */
 struct dp_packet *
-link_probe(struct link *link, long long now)
+link_probe(struct link *link, uint32_t epoch, long long now)
 {
     struct dp_packet *packet;
     struct probe *probe;
@@ -202,9 +212,7 @@ link_probe(struct link *link, long long now)
         return NULL;
     }
 
-    /* One that never answered is more likely starting than unheard. */
-    enum link_health health = link_health(link, now);
-    bool deaf = health == LINK_SUSPECT || health == LINK_DOWN;
+    bool deaf = !link_has_answered(link) || is_silent(link, now);
 
     atomic_store_relaxed(&link->probed_at, now);
     if (!atomic_count_get(&link->n_unanswered)) {
@@ -217,7 +225,26 @@ link_probe(struct link *link, long long now)
     packet = wire_control_new(sizeof *probe, (void **) &probe);
     put_16aligned_be32(&probe->key, htonl(link_key(link)));
     put_16aligned_be32(&probe->nonce, htonl(nonce));
+    put_16aligned_be32(&probe->epoch, htonl(epoch));
     wire_control_push(packet,
                       wire_word(WIRE_PROBE, deaf ? LINK_PROBE_DEAF : 0));
     return packet;
+}
+
+uint32_t
+link_message_get_epoch(const struct dp_packet *packet)
+{
+    const struct probe *probe = wire_control_payload(packet, sizeof *probe);
+
+    return probe ? ntohl(get_16aligned_be32(&probe->epoch)) : 0;
+}
+
+void
+link_message_set_epoch(struct dp_packet *packet, uint32_t epoch)
+{
+    struct probe *probe = wire_control_payload(packet, sizeof *probe);
+
+    if (probe) {
+        put_16aligned_be32(&probe->epoch, htonl(epoch));
+    }
 }

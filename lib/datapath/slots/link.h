@@ -34,9 +34,10 @@ enum link_answer {
     LINK_READY,
     LINK_BUSY,          /* Still serves, but asks to be avoided for now. */
     LINK_LEAVING,       /* The same, for good. */
+    LINK_STALE,         /* Has missed a change of the rules. */
 };
 
-/* The data of a WIRE_PROBE: the prober has not heard the latest answers. */
+/* The data of a WIRE_PROBE: the prober's latest probes had no answer. */
 #define LINK_PROBE_DEAF 0x01
 
 /* From best to worst. */
@@ -44,7 +45,7 @@ enum link_health {
     LINK_HEALTHY,
     LINK_RELUCTANT,
     LINK_SUSPECT,       /* Has answered before, and may only be slow. */
-    LINK_UNKNOWN,       /* Has never answered, and may have no rules. */
+    LINK_UNKNOWN,       /* May have no rules, or old ones. */
     LINK_DOWN,
 };
 
@@ -66,13 +67,19 @@ struct links {
 
 void links_set_members(struct links *, const uint32_t keys[], size_t n);
 struct link *links_find(struct links *, uint32_t key);
-bool links_answered(struct links *, const struct dp_packet *answer);
+bool links_answered(struct links *, const struct dp_packet *answer,
+                    bool *changed);
 
 enum link_health link_health(struct link *, long long now);
 bool link_has_answered(struct link *);
+bool link_is_stale(struct link *);
 bool link_is_down(struct link *, long long now);
 const char *link_describe(struct link *, long long now);
 bool link_probe_is_due(struct link *, long long now);
-struct dp_packet *link_probe(struct link *, long long now);
+struct dp_packet *link_probe(struct link *, uint32_t epoch, long long now);
+
+/* A probe or an answer also carries an epoch, which is 0 for none. */
+uint32_t link_message_get_epoch(const struct dp_packet *);
+void link_message_set_epoch(struct dp_packet *, uint32_t epoch);
 
 #endif /* spillway/slots/link.h */

@@ -64,7 +64,9 @@ sync_put_record(struct ofpbuf *buf, const struct session_record *record)
         put_16aligned_be32(&peer->seqlo, htonl(record->peer[i].seqlo));
         put_16aligned_be32(&peer->seqhi, htonl(record->peer[i].seqhi));
         peer->max_win = htons(record->peer[i].max_win);
-        peer->wscale = record->peer[i].wscale;
+
+        /* The session may move on before the copy is used. */
+        peer->wscale = record->peer[i].wscale | CT_WINDOW_STALE;
         peer->state = record->peer[i].state;
     }
 

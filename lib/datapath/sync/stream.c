@@ -154,8 +154,6 @@ next_message(struct sync_sender *sender)
 
     while (sizeof *header + records.size + SYNC_MAX_RECORD_LEN <= MAX_PAYLOAD
            && next_record(sender, &record)) {
-        record.peer[0].wscale |= CT_WINDOW_STALE;
-        record.peer[1].wscale |= CT_WINDOW_STALE;
         sync_put_record(&records, &record);
     }
     if (!records.size) {

@@ -133,7 +133,7 @@ wire_control_new(size_t size, void **payloadp)
 
 /* Returns the payload of control message 'packet', which is aligned to 16
  * bits, or NULL if it is shorter than 'min_size'. */
-const void *
+void *
 wire_control_payload(const struct dp_packet *packet, size_t min_size)
 {
     return dp_packet_at(packet, ETH_HEADER_LEN, min_size);

@@ -144,7 +144,7 @@ bool wire_pull(struct dp_packet *);
 /* Control messages are Ethernet frames, so that they can take the same
  * datapath flows as packets do. */
 struct dp_packet *wire_control_new(size_t size, void **payloadp);
-const void *wire_control_payload(const struct dp_packet *, size_t min_size);
+void *wire_control_payload(const struct dp_packet *, size_t min_size);
 void wire_control_push(struct dp_packet *, uint32_t word);
 
 #endif /* spillway/wire/wire.h */

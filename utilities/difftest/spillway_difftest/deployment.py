@@ -199,6 +199,8 @@ class Deployment:
             nb.insert("Logical_Router", name="router", ports=router_ports, options=options)
             for port in PORTS:
                 nb.switch_port(SWITCHES[port.switch], port.name, addresses=port.addresses)
+            for name in topology.CHASSIS:
+                nb.insert("Chassis_Template_Var", chassis=name)
             for group in topology.GROUPS:
                 nb.insert("Port_Group", name=group)
             for name in topology.ADDRESS_SETS:

@@ -5,11 +5,21 @@ import random
 from collections.abc import Iterator, Sequence
 
 from .conversations import OTHER_PROTOCOLS, SERVICES
-from .settings import Acl, GlobalOption, GroupMember, PortSecurity, SetMember, Setting
-from .topology import ADDRESS_SETS, GROUPS, PORTS, SWITCHES, Port
+from .settings import (
+    Acl,
+    GlobalOption,
+    GroupMember,
+    Mark,
+    PortSecurity,
+    SetMember,
+    Setting,
+    TemplateVariable,
+)
+from .topology import ADDRESS_SETS, CHASSIS, GROUPS, PORTS, SWITCHES, Port
 
 _ACTIONS = {"allow-related": 8, "allow": 2, "allow-stateless": 1, "drop": 2, "reject": 2, "pass": 1}
 _DIRECTIONS = {"to-lport": "outport", "from-lport": "inport"}
+_MARK = 5
 
 
 def _protocol(rng: random.Random) -> str:
@@ -60,8 +70,36 @@ def _peer(rng: random.Random, direction: str) -> str:
     return rng.choice(choices)
 
 
+def _local_term(rng: random.Random, direction: str) -> str:
+    """Return a term whose value depends on the chassis or on the packet's metadata."""
+    choices = [
+        f'{rng.choice(["", "!"])}is_chassis_resident("{rng.choice(PORTS).name}")',
+        "(^protocol)",
+        f"pkt.mark == {rng.choice([0, _MARK])}",
+        f"flags.loopback == {rng.randrange(2)}",
+        "flags == 0",
+        "reg0[7] == 1",
+    ]
+    if direction == "to-lport":
+        choices += [f"inport == @{rng.choice(GROUPS)}"] * 2
+    return rng.choice(choices)
+
+
+def _local_settings(rng: random.Random) -> Iterator[Setting]:
+    for chassis in CHASSIS:
+        if rng.random() < 0.8:
+            yield TemplateVariable(chassis, "protocol", _protocol(rng))
+    for switch in SWITCHES:
+        yield Mark(switch, _protocol(rng), _MARK)
+
+
 def _acl(
-    rng: random.Random, subject: Port, priority: int, actions: dict[str, int], frills: float
+    rng: random.Random,
+    subject: Port,
+    priority: int,
+    actions: dict[str, int],
+    frills: float,
+    local: bool,
 ) -> Acl:
     """Return an ACL that has each option with a probability of about `frills`."""
 
@@ -81,6 +119,8 @@ def _acl(
     terms.append(_protocol(rng))
     if rng.random() < 0.3:
         terms.append(_peer(rng, direction))
+    if local and rng.random() < 0.3:
+        terms.append(_local_term(rng, direction))
 
     action = rng.choices(list(actions), list(actions.values()))[0]
     stateful = action in ("allow", "allow-related")
@@ -120,8 +160,10 @@ def generate(rng: random.Random, subjects: Sequence[Port]) -> Iterator[Setting]:
 
     frills = rng.choice([0, 0.15, 0.3, 0.4])
     actions = _ACTIONS | ({"allow-related": 0} if rng.random() < 0.1 else {})
+    if local := rng.random() < 0.2:
+        yield from _local_settings(rng)
     for priority in range(1002, 1002 + rng.randrange(3, 14)):
-        yield _acl(rng, rng.choice(subjects), priority, actions, frills)
+        yield _acl(rng, rng.choice(subjects), priority, actions, frills, local)
 
     default = rng.choice(["allow", "drop group", "drop group", "default_acl_drop"])
     if default == "drop group":  # As in Neutron, with the last tier for a catch-all.

@@ -2,6 +2,7 @@
 """The pieces of a northbound configuration.  Each can be switched on and off by itself."""
 
 import uuid
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,18 +18,23 @@ POOL_NAME = "pool"
 
 
 def _mutate(table: str, name: str | None, column: str, on: bool, value: object) -> list[Row]:
-    where = [["name", "==", name]] if name else []
+    key = "chassis" if table == "Chassis_Template_Var" else "name"
+    where = [[key, "==", name]] if name else []
     mutation = [column, "insert" if on else "delete", value]
     return [{"op": "mutate", "table": table, "where": where, "mutations": [mutation]}]
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setting(ABC):
     spillway_only: ClassVar[bool] = False  # Stock OVN does without it.
 
+    @abstractmethod
     def operations(self, on: bool, names: Names) -> list[Row]:
         """Return the OVSDB operations that switch the setting on or off."""
-        raise NotImplementedError
+
+    @property
+    def _uuid(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(self)))
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,32 @@ class SetMember(Setting):
 
 
 @dataclass(frozen=True)
+class TemplateVariable(Setting):
+    chassis: str
+    name: str
+    value: str
+
+    def operations(self, on: bool, names: Names) -> list[Row]:
+        pair = ["map", [[self.name, self.value]]]
+        return _mutate("Chassis_Template_Var", self.chassis, "variables", on, pair)
+
+
+@dataclass(frozen=True)
+class Mark(Setting):
+    """A QoS rule that sets pkt.mark on what enters a switch."""
+
+    switch: str
+    match: str
+    mark: int
+
+    def operations(self, on: bool, names: Names) -> list[Row]:
+        link = _mutate("Logical_Switch", self.switch, "qos_rules", on, ["uuid", self._uuid])
+        action = ["map", [["mark", self.mark]]]
+        row = {"direction": "from-lport", "priority": 1, "match": self.match, "action": action}
+        return [{"op": "insert", "table": "QoS", "row": row, "uuid": self._uuid}] * on + link
+
+
+@dataclass(frozen=True)
 class Acl(Setting):
     owner: str  # A switch or a port group.
     direction: str
@@ -87,8 +119,7 @@ class Acl(Setting):
 
     def operations(self, on: bool, names: Names) -> list[Row]:
         table = "Logical_Switch" if self.owner in SWITCHES else "Port_Group"
-        ident = str(uuid.uuid5(uuid.NAMESPACE_OID, repr(self)))
-        link = _mutate(table, self.owner, "acls", on, ["uuid", ident])
+        link = _mutate(table, self.owner, "acls", on, ["uuid", self._uuid])
         if not on:
             return link
 
@@ -107,7 +138,7 @@ class Acl(Setting):
                     {"op": "insert", "table": "Sample", "row": sample, "uuid-name": name}
                 )
                 row[column] = ["named-uuid", name]
-        return [*samples, {"op": "insert", "table": "ACL", "row": row, "uuid": ident}, *link]
+        return [*samples, {"op": "insert", "table": "ACL", "row": row, "uuid": self._uuid}, *link]
 
 
 @dataclass(frozen=True)

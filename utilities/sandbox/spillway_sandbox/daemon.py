@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -139,7 +140,7 @@ class Daemon:
         processes.end([pid], *signals)
 
 
-class Host(Node):
+class Host(Node, ABC):
     """A node that runs daemons from one stack, whose tools find them with no options."""
 
     @property
@@ -147,9 +148,9 @@ class Host(Node):
         return Path(self.record["prefix"])
 
     @property
+    @abstractmethod
     def daemons(self) -> list[Daemon]:
         """The node's daemons, in the order in which they start."""
-        raise NotImplementedError
 
     def daemon(self, name: str) -> Daemon:
         daemons = {daemon.name: daemon for daemon in self.daemons}

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """The time from a policy's northbound commit until the port's state there is "offloaded"."""
 
+import contextlib
 import math
 import statistics
 import time
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from spillway_sandbox import TIMEOUT, Sandbox, wait_until, workloads
 
 from .site import POOL, PORT, Site
+from .witness import watch
 
 _RULES = "allowlist"
 _TARGET_MEAN = 0.5
@@ -38,9 +40,10 @@ def _activate(site: Site, frontends: int) -> float:
 
 def run(args: Namespace) -> Iterator[str]:
     rules = [rule.match() for rule in workloads.generate(_RULES, args.seed).rules]
-    with Sandbox.up() as sandbox:
+    with Sandbox.up() as sandbox, contextlib.ExitStack() as stack:
         site = Site(sandbox, args.frontends, more_rules=rules)
-        site.set_timers({"retire": 0})
+        witness = stack.enter_context(watch(site, args.connections))
+        site.set_timers({"retire": 500})
         bare = site.members[0].flow_count()
         daemons = {
             f"{role}'s {name}": chassis.daemon(name)
@@ -62,6 +65,7 @@ def run(args: Namespace) -> Iterator[str]:
                 "the frontends to drop the rules",
             )
             sandbox.sync()
+        harm = witness.check()
 
     mean = statistics.mean(times)
     p99 = sorted(times)[math.ceil(0.99 * len(times)) - 1]
@@ -70,6 +74,7 @@ def run(args: Namespace) -> Iterator[str]:
     yield f"  mean {mean:.3f} s (the target is {_TARGET_MEAN} s)"
     yield f"  P99  {p99:.3f} s (the target is {_TARGET_P99} s)"
     yield f"  median {statistics.median(times):.3f} s, least {min(times):.3f} s"
+    yield f"  {harm}"
     yield "CPU time in an activation"
     for name, seconds in cpu.items():
         yield f"  {name:30}{seconds / len(times) * 1000:6.0f} ms"

@@ -19,7 +19,8 @@ _COMMANDS = (
         activation,
         "Time from a policy's commit to `offloaded`, with 1,000 rules",
         [
-            ("cycles", 40, 1, 100_000, "activations"),
+            _CONNECTIONS,
+            ("cycles", 100, 1, 100_000, "activations"),
             ("frontends", 4, 1, 16, "size of the pool"),
             ("seed", 1, 0, 1 << 32, "of the rules"),
         ],
