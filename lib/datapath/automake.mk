@@ -14,8 +14,11 @@ lib_libopenvswitch_la_SOURCES += \
 	lib/spillway/offload/port.h \
 	lib/spillway/offload/protocol.h \
 	lib/spillway/offload/receive.c \
+	lib/spillway/offload/shortcut.c \
+	lib/spillway/offload/shortcut.h \
 	lib/spillway/offload/transmit.c \
 	lib/spillway/offload/transmit.h \
+	lib/spillway/plain.h \
 	lib/spillway/rules/array.h \
 	lib/spillway/rules/atom.c \
 	lib/spillway/rules/atom.h \

@@ -312,8 +312,7 @@ may_execute(const struct execution *x)
 }
 
 /* Returns how many packets it dealt with as a backend or a frontend.  Those
- * come in many short connections but match few megaflows, so looking them up
- * in the exact match cache only costs cache misses. */
+ * are what shortcuts are for. */
 size_t
 offload_execute(const struct offload_datapath *dp,
                 struct dp_packet_batch *batch, const struct nlattr *action,

@@ -382,14 +382,11 @@ track_on_either_side(struct tracker *t, const struct lookup *lookup,
 
 static inline ALWAYS_INLINE void
 lookup_init(struct lookup *lookup, const struct tracker *t,
-            struct dp_packet *packet, size_t key_words)
+            const struct conn_lookup_ctx *ctx, size_t key_words)
 {
-    struct conn_lookup_ctx ctx;
-
-    lookup->valid = conn_key_parse(packet, t->dl_type, &ctx, 0);
-    lookup->reversed = session_key_from_conn_key(&lookup->key, &ctx.key,
+    lookup->reversed = session_key_from_conn_key(&lookup->key, &ctx->key,
                                                  key_words);
-    lookup->related = ctx.icmp_related;
+    lookup->related = ctx->icmp_related;
     lookup->shard = session_table_shard(t->table, lookup->key.hash);
 }
 
@@ -399,12 +396,17 @@ static inline ALWAYS_INLINE void
 track_batch(struct tracker *t, struct dp_packet_batch *batch,
             const uint8_t requests[], uint8_t results[], size_t key_words)
 {
+    struct conn_lookup_ctx parsed[NETDEV_MAX_BURST];
     struct lookup lookups[NETDEV_MAX_BURST];
     size_t n = dp_packet_batch_size(batch);
     struct dp_packet *packet;
 
     for (size_t i = 0; i < n; i++) {
-        lookup_init(&lookups[i], t, batch->packets[i], key_words);
+        lookups[i].valid = conn_key_parse(batch->packets[i], t->dl_type,
+                                          &parsed[i], 0);
+    }
+    for (size_t i = 0; i < n; i++) {
+        lookup_init(&lookups[i], t, &parsed[i], key_words);
         OVS_PREFETCH_WRITE(lookups[i].shard);
     }
     for (size_t i = 0; i < n; i++) {
