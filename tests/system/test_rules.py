@@ -206,6 +206,22 @@ def test_verdicts_hold_while_rules_change(site):
     assert len(generations) == 5
 
 
+def test_an_address_set_changes_without_discarding_the_classifier(site):
+    site.nbctl("create", "Address_Set", "name=guests", "addresses=31.0.0.1,31.0.0.2")
+    site.allow("ip4.src == $guests && tcp.dst == {80, 90}")
+    generation = site.compiled()["generation"]
+    discarded = site.frontend.appctl("coverage/read-counter", "spillway_rules_invalidated")
+
+    regular, guest = _client("31.0.0.1", 80), _client("31.0.0.9", 80)
+    for change, passing in ("add", {regular, guest}), ("remove", {regular}):
+        site.nbctl("--wait=hv", change, "Address_Set", "guests", "addresses", str(guest.address))
+        wait_until(lambda p=passing: site.passing([regular, guest]) == p, "the new verdict")
+        wait_until(lambda old=generation: site.view()["generation"] != old, "a new compilation")
+        generation = site.view()["generation"]
+        assert site.passing([regular, guest]) == passing
+    assert site.frontend.appctl("coverage/read-counter", "spillway_rules_invalidated") == discarded
+
+
 def test_other_ports_rules_leave_the_classifier_alone(site):
     site.allow("tcp.dst == 80")
     generation, flows = site.compiled()["generation"], site.frontend.flow_count()

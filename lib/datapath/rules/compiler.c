@@ -13,8 +13,8 @@
 #include "timeval.h"
 
 /* Appends to 'rules[table_id]' a reference to each flow in the view, and sets
- * the version.  Flows may change meanwhile, but if one of these does, then the
- * view is gone. */
+ * the version.  Flows may change meanwhile, but if one of these does, then it
+ * is an exception or the view is gone. */
 static void
 take_snapshot(struct compilation *c, struct ofpbuf rules[])
 {

@@ -35,6 +35,7 @@ struct view {
     uint32_t generation;
 
     OVSRCU_TYPE(struct compilation *) compilation;
+    struct compilation *upcoming;       /* With the compiler, or NULL. */
 };
 
 /* Comes after ofproto_mutex. */
@@ -96,14 +97,56 @@ view_find(struct view_id id)
     return NULL;
 }
 
-/* Returns NULL, or a compilation that is exact for any tables version, from
- * its own on, that the caller has seen. */
-const struct compilation *
+/* Returns NULL, or a compilation that is exact, its exceptions apart, for any
+ * tables version from its own on that the caller has seen. */
+struct compilation *
 view_compilation(struct view_id id)
 {
     struct view *view = view_find(id);
 
     return view ? ovsrcu_get(struct compilation *, &view->compilation) : NULL;
+}
+
+static unsigned int
+exceptions_count(struct exceptions *e)
+{
+    unsigned int n;
+
+    atomic_read_explicit(&e->n, &n, memory_order_acquire);
+    return n;
+}
+
+static inline bool
+exceptions_contain(struct exceptions *e, const struct rules_key *key)
+{
+    for (unsigned int i = exceptions_count(e); OVS_UNLIKELY(i); i--) {
+        if (key->fields[e->fields[i - 1]] == e->addresses[i - 1]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns false if there is no room.  'c' may be NULL. */
+static bool
+add_exception(struct compilation *c, enum rules_field field,
+              rules_value address)
+    OVS_REQUIRES(mutex)
+{
+    struct exceptions *e = c ? &c->exceptions : NULL;
+    unsigned int n = e ? exceptions_count(e) : 0;
+
+    for (unsigned int i = 0; i < n; i++) {
+        if (e->fields[i] == field && e->addresses[i] == address) {
+            return true;
+        }
+    }
+    if (e && n < VIEW_MAX_EXCEPTIONS) {
+        e->fields[n] = field;
+        e->addresses[n] = address;
+        atomic_store_explicit(&e->n, n + 1, memory_order_release);
+    }
+    return n < VIEW_MAX_EXCEPTIONS;
 }
 
 /* Signs the packets that have been added. */
@@ -145,7 +188,8 @@ rules_signer_add(struct rules_signer *s, struct dp_packet *packet,
         s->id = id;
         s->compilation = view_compilation(id);
     }
-    if (s->compilation) {
+    if (s->compilation
+        && !exceptions_contain(&s->compilation->exceptions, &s->keys[s->n])) {
         s->packets[s->n++] = packet;
         if (s->n == RULES_MAX_KEYS) {
             rules_signer_flush(s);
@@ -215,14 +259,27 @@ view_create(struct view_id id, const struct uuid *bridge, struct pattern scope)
     return view;
 }
 
+/* Makes any compilation that is under way void. */
+static void
+view_enqueue(struct view *view)
+    OVS_REQUIRES(mutex)
+{
+    static uint32_t generation;
+
+    generation = generation == UINT32_MAX ? 1 : generation + 1;
+    view->generation = generation;
+    view->upcoming = NULL;
+    ovs_list_remove(&view->request_node);
+    ovs_list_push_back(&requests, &view->request_node);
+    xpthread_cond_signal(&requested);
+}
+
 /* Asks for a view to be compiled with at least 'tables'.  'scope' must match
  * all of the metadata. */
 void
 view_request(struct view_id id, const struct uuid *bridge,
              struct pattern scope, const struct table_set *tables)
 {
-    static uint32_t generation;
-
     ovs_mutex_lock(&mutex);
 
     struct view *view = view_find(id);
@@ -242,17 +299,14 @@ view_request(struct view_id id, const struct uuid *bridge,
         view->tables.bits[i] |= tables->bits[i];
     }
     if (grown) {
-        generation = generation == UINT32_MAX ? 1 : generation + 1;
-        view->generation = generation;
-        ovs_list_remove(&view->request_node);
-        ovs_list_push_back(&requests, &view->request_node);
-        xpthread_cond_signal(&requested);
+        view_enqueue(view);
     }
     ovs_mutex_unlock(&mutex);
 }
 
 /* Waits for a request, and returns it for view_publish().  From now on, a
- * change to the view's flows makes the result void. */
+ * change to the view's flows is an exception to the result, or makes it
+ * void. */
 struct compilation *
 views_await_request(void)
 {
@@ -272,6 +326,7 @@ views_await_request(void)
     c->bridge = view->bridge;
     c->scope = pattern_clone(view->scope);
     c->tables = view->tables;
+    view->upcoming = c;
     ovs_mutex_unlock(&mutex);
     return c;
 }
@@ -287,6 +342,10 @@ view_publish(struct compilation *c)
 
     if (current) {
         set_compilation(view, c);
+        view->upcoming = NULL;
+        if (exceptions_count(&c->exceptions)) {
+            view_enqueue(view);
+        }
     }
     ovs_mutex_unlock(&mutex);
 
@@ -296,12 +355,43 @@ view_publish(struct compilation *c)
     return current;
 }
 
+/* Returns true if 'view' can outlive a change to the flow with 'minimatch'. */
+static bool
+make_exception(struct view *view, const struct minimatch *minimatch)
+    OVS_REQUIRES(mutex)
+{
+    struct compilation *c = ovsrcu_get_protected(struct compilation *,
+                                                 &view->compilation);
+    bool ipv6 = view->id.kind & RULES_KIND_IPV6;
+    rules_value exact = ipv6 ? ~(rules_value) 0 : UINT32_MAX;
+    struct rules_key key, mask;
+    struct match match;
+
+    minimatch_expand(minimatch, &match);
+    rules_key_from_flow(&match.flow, ipv6, &key);
+    rules_key_from_flow(&match.wc.masks, ipv6, &mask);
+
+    enum rules_field field = (mask.fields[RULES_SRC] == exact ? RULES_SRC
+                                                              : RULES_DST);
+
+    if (mask.fields[field] != exact
+        || !add_exception(c, field, key.fields[field])
+        || !add_exception(view->upcoming, field, key.fields[field])) {
+        return false;
+    }
+    if (!view->upcoming && ovs_list_is_empty(&view->request_node)) {
+        view_enqueue(view);
+    }
+    return true;
+}
+
 static void
 check_flow(struct view *view, uint8_t table_id, const struct minimatch *match)
     OVS_REQUIRES(mutex)
 {
     if (bitmap_is_set(view->tables.bits, table_id)
-        && pattern_overlaps(view->scope, match)) {
+        && pattern_overlaps(view->scope, match)
+        && !make_exception(view, match)) {
         COVERAGE_INC(spillway_rules_invalidated);
         view_destroy(view);
     }

@@ -10,7 +10,11 @@
  * compiles it, and a change to any flow in it destroys it before the change is
  * visible.  A packet carries the generation of the compilation that signed it
  * in its dp_hash, or 0, and the signature in its skb_priority.  Pushing a
- * tunnel header resets both. */
+ * tunnel header resets both.
+ *
+ * A flow for one address, which is what a change to an address set comes to,
+ * spares the view.  Packets with that address go unsigned until the next
+ * compilation takes over, and the others never notice. */
 
 #include "bitmap.h"
 #include "dp-packet.h"
@@ -30,12 +34,23 @@ struct table_set {
     unsigned long bits[BITMAP_N_LONGS(RULES_N_TABLES)];
 };
 
+#define VIEW_MAX_EXCEPTIONS 64
+
+/* Addresses whose flows have changed.  The packet path reads this as it grows,
+ * so 'n' is written last. */
+struct exceptions {
+    atomic_uint n;
+    uint8_t fields[VIEW_MAX_EXCEPTIONS];        /* RULES_SRC or RULES_DST. */
+    rules_value addresses[VIEW_MAX_EXCEPTIONS];
+};
+
 struct compilation {
     struct view_id id;
     uint32_t generation;
     struct uuid bridge;
     struct pattern scope;
     struct table_set tables;
+    struct exceptions exceptions;
 
     /* From the compiler. */
     ovs_version_t version;      /* Exact from this one on. */
@@ -47,7 +62,7 @@ struct compilation {
 /* For the datapath.  A signer gathers packets until it is flushed. */
 struct rules_signer {
     struct view_id id;
-    const struct compilation *compilation;
+    struct compilation *compilation;
     size_t n;
     struct dp_packet *packets[RULES_MAX_KEYS];
     struct rules_key keys[RULES_MAX_KEYS];
@@ -66,7 +81,7 @@ void rules_signer_flush(struct rules_signer *);
 
 /* For translation. */
 matcher_lookup_func *views_lookup_func(void);
-const struct compilation *view_compilation(struct view_id);
+struct compilation *view_compilation(struct view_id);
 void view_request(struct view_id, const struct uuid *bridge,
                   struct pattern scope, const struct table_set *);
 
