@@ -55,6 +55,8 @@ northd_ovn_northd_SOURCES += \
 	spillway/northd/switch.h \
 	spillway/northd/tables.c \
 	spillway/northd/tables.h \
+	spillway/northd/tags.c \
+	spillway/northd/tags.h \
 	spillway/northd/terms.c \
 	spillway/northd/terms.h
 

@@ -13,6 +13,8 @@ controller_ovn_controller_SOURCES += \
 	spillway/controller/plan.h \
 	spillway/controller/rules.c \
 	spillway/controller/rules.h \
+	spillway/controller/subscription.c \
+	spillway/controller/subscription.h \
 	spillway/controller/terms.c \
 	spillway/controller/terms.h
 

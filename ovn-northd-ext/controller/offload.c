@@ -11,6 +11,7 @@
 #include "spillway/controller/ack.h"
 #include "spillway/controller/datapath.h"
 #include "spillway/controller/plan.h"
+#include "spillway/controller/subscription.h"
 
 static struct ovsdb_idl_loop *sb_loop;
 static struct ovsdb_idl *sb_idl;
@@ -117,6 +118,7 @@ static void
 en_offload_cleanup(void *data OVS_UNUSED)
 {
     offload_plan_destroy();
+    offload_subscription_destroy();
 }
 
 static ENGINE_NODE(offload_inputs, "offload_inputs");
@@ -252,6 +254,9 @@ offload_before_engine(const struct sbrec_chassis *chassis, bool settled)
 
     this_chassis = chassis;
     monitors_settled = settled;
+    if (settled) {
+        offload_subscription_settled();
+    }
     SHASH_FOR_EACH (node, &offload_plan.ports) {
         const struct port_plan *plan = node->data;
 
@@ -260,6 +265,18 @@ offload_before_engine(const struct sbrec_chassis *chassis, bool settled)
             unblock_engine();
         }
     }
+}
+
+/* Called when the engine has run to its end.  Returns true if the monitor
+ * conditions have to be set again. */
+bool
+offload_after_engine(const struct shash *local_port_groups)
+{
+    static bool had_epoch;
+    bool changed = had_epoch != needs_epoch();
+
+    had_epoch ^= changed;
+    return offload_subscription_update(sb_idl, local_port_groups) || changed;
 }
 
 /* Called when the engine has run to its end, and the monitor conditions cover

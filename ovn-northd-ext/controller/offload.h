@@ -15,6 +15,7 @@ struct ovsdb_idl_txn;
 struct ovsrec_bridge;
 struct ovsrec_open_vswitch;
 struct sbrec_chassis;
+struct shash;
 
 struct engine_node *offload_engine_init(struct ovsdb_idl_loop *sb_loop,
                                         struct engine_node *port_binding,
@@ -32,6 +33,7 @@ void offload_read_ovs(const struct ovsrec_open_vswitch *,
                       const struct ovsrec_bridge *br_int);
 void offload_before_engine(const struct sbrec_chassis *,
                            bool monitors_settled);
+bool offload_after_engine(const struct shash *local_port_groups);
 void offload_before_put(const struct hmap *local_datapaths);
 void offload_after_put(struct ovsdb_idl_txn *);
 

@@ -184,6 +184,7 @@ plan_backend(struct port_plan *plan, const struct port_plan *old,
     plan->drops_rules = (!plan->standby && stage == OFFLOAD_OFFLOADED
                          && !plan->reads_metadata);
     plan->stateless = row->stateless;
+    plan->tagged = row->tagged;
 
     for (size_t i = 0; i < pb->n_additional_chassis; i++) {
         const struct sbrec_chassis *heir = pb->additional_chassis[i];
@@ -308,20 +309,18 @@ same_plan(const struct port_plan *a, const struct port_plan *b)
             && a->vlan == b->vlan && nullable_string_is_equal(a->vif, b->vif)
             && a->roles == b->roles && a->standby == b->standby
             && a->epoch == b->epoch && a->stateless == b->stateless
-            && a->reads_metadata == b->reads_metadata
+            && a->reads_metadata == b->reads_metadata && a->tagged == b->tagged
             && smap_equal(&a->terms, &b->terms)
             && a->drops_rules == b->drops_rules && a->direct == b->direct
             && a->has_rules == b->has_rules && same_members(a, b));
 }
 
-/* Returns a value that differs between plans that need other logical flows or
- * other monitor conditions. */
+/* Returns a value that differs between plans that need other logical flows. */
 static uint64_t
 rules_wanted(const struct port_plan *plan)
 {
     return (!plan ? 0
             : plan->drops_rules ? 1
-            : plan->reads_metadata && !plan->standby ? 2
             : !(plan->roles & REMOTE_FE_F_FRONTEND) ? 0
             : (uint64_t) plan->dp_key << 32 | plan->port_key);
 }

@@ -35,6 +35,7 @@ struct port_plan {
                                  * Frontend: retired. */
     bool drops_rules;           /* Backend. */
     bool stateless;             /* Backend. */
+    bool tagged;                /* Backend. */
     bool reads_metadata;        /* Backend. */
     bool direct;                /* Frontend. */
     bool has_rules;             /* Frontend: all of them have arrived. */

@@ -7,9 +7,10 @@
 #include "controller/local_data.h"
 #include "controller/lport.h"
 #include "lib/objdep.h"
-#include "northd/northd.h"
+#include "lib/ovn-sb-idl.h"
 #include "ovn/expr.h"
 #include "spillway/controller/plan.h"
+#include "spillway/lib/offload.h"
 
 static bool
 is_frontend(const struct port_plan *plan)
@@ -121,20 +122,6 @@ offload_rules_handle_changes(const struct binding_ctx_in *in,
     return !sset_is_empty(&offload_plan.rules_changed);
 }
 
-/* Returns true if 'lflow', on a switch, is in a stage that ACLs add to. */
-bool
-offload_rules_is_acl(const struct sbrec_logical_flow *lflow)
-{
-    int64_t table = lflow->table_id;
-
-    return (!strcmp(lflow->pipeline, "ingress")
-            ? (table == ovn_stage_get_table(S_SWITCH_IN_PRE_ACL)
-               || table == ovn_stage_get_table(S_SWITCH_IN_ACL_EVAL)
-               || table == ovn_stage_get_table(S_SWITCH_IN_ACL_AFTER_LB_EVAL))
-            : (table == ovn_stage_get_table(S_SWITCH_OUT_PRE_ACL)
-               || table == ovn_stage_get_table(S_SWITCH_OUT_ACL_EVAL)));
-}
-
 static void
 prune(struct expr *expr, const char *field, const struct uuid *lflow,
       struct objdep_mgr *deps)
@@ -165,7 +152,7 @@ void
 offload_rules_prune(struct expr *expr, const struct sbrec_logical_flow *lflow,
                     struct objdep_mgr *deps)
 {
-    if (offload_plan.n_dropping_rules && offload_rules_is_acl(lflow)) {
+    if (offload_plan.n_dropping_rules && offload_lflow_is_acl(lflow)) {
         prune(expr, !strcmp(lflow->pipeline, "ingress") ? "inport" : "outport",
               &lflow->header_.uuid, deps);
     }

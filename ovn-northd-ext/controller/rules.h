@@ -22,7 +22,6 @@ bool offload_rules_handle_changes(const struct binding_ctx_in *,
 bool offload_rules_changed(const char *port);
 bool offload_rules_are_wanted(const struct sbrec_port_binding *);
 
-bool offload_rules_is_acl(const struct sbrec_logical_flow *);
 void offload_rules_prune(struct expr *, const struct sbrec_logical_flow *,
                          struct objdep_mgr *);
 

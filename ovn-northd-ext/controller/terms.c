@@ -12,7 +12,6 @@
 #include "ovn/logical-fields.h"
 #include "spillway/controller/flows.h"
 #include "spillway/controller/plan.h"
-#include "spillway/controller/rules.h"
 #include "spillway/lib/offload.h"
 #include "svec.h"
 
@@ -39,7 +38,7 @@ may_have_terms(const struct sbrec_logical_flow *lflow)
     bool ingress = !strcmp(lflow->pipeline, "ingress");
     const char *match = lflow->match;
 
-    return ((offload_rules_is_acl(lflow)
+    return ((offload_lflow_is_acl(lflow)
              || (ingress
                  && lflow->table_id == ovn_stage_get_table(S_SWITCH_IN_QOS))
              || (!ingress

@@ -5,6 +5,8 @@
 #include "spillway/lib/offload.h"
 
 #include "lib/ovn-nb-idl.h"
+#include "lib/ovn-sb-idl.h"
+#include "northd/northd.h"
 #include "util.h"
 
 static const char *const state_names[] = {
@@ -54,4 +56,18 @@ offload_policy_n_frontends(const struct nbrec_offload_policy *policy)
 {
     return (policy->n_frontends ? policy->frontends[0]
             : OFFLOAD_DEFAULT_FRONTENDS);
+}
+
+/* Returns true if 'lflow', on a switch, is in a stage that ACLs add to. */
+bool
+offload_lflow_is_acl(const struct sbrec_logical_flow *lflow)
+{
+    int64_t table = lflow->table_id;
+
+    return (!strcmp(lflow->pipeline, "ingress")
+            ? (table == ovn_stage_get_table(S_SWITCH_IN_PRE_ACL)
+               || table == ovn_stage_get_table(S_SWITCH_IN_ACL_EVAL)
+               || table == ovn_stage_get_table(S_SWITCH_IN_ACL_AFTER_LB_EVAL))
+            : (table == ovn_stage_get_table(S_SWITCH_OUT_PRE_ACL)
+               || table == ovn_stage_get_table(S_SWITCH_OUT_ACL_EVAL)));
 }

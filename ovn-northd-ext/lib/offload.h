@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 struct nbrec_offload_policy;
+struct sbrec_logical_flow;
 
 #define OFFLOAD_DEFAULT_FRONTENDS 4
 
@@ -16,6 +17,9 @@ struct nbrec_offload_policy;
 #define OFFLOAD_MAX_PINS 4
 #define OFFLOAD_MAX_CHASSIS 32  /* Frontends, pins and retired together. */
 #define OFFLOAD_MAX_TUNNEL_KEY 0xffffff
+
+/* The key in a logical flow's "tags" by which backends fetch it. */
+#define OFFLOAD_TAG "spillway"
 
 /* What the keys of an Offload row's "terms" start with. */
 #define OFFLOAD_TERM_TEMPLATE '^'
@@ -38,5 +42,7 @@ bool offload_state_from_string(const char *, enum offload_state *);
 const struct nbrec_offload_policy *offload_policy_prefer(
     const struct nbrec_offload_policy *, const struct nbrec_offload_policy *);
 int offload_policy_n_frontends(const struct nbrec_offload_policy *);
+
+bool offload_lflow_is_acl(const struct sbrec_logical_flow *);
 
 #endif /* spillway/lib/offload.h */

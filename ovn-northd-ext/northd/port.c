@@ -10,6 +10,7 @@
 #include "northd/northd.h"
 #include "openvswitch/vlog.h"
 #include "random.h"
+#include "spillway/northd/tags.h"
 #include "spillway/northd/terms.h"
 
 VLOG_DEFINE_THIS_MODULE(offload);
@@ -178,8 +179,14 @@ write_offload(const struct offload_ports *ports, const struct offload_run *run,
         sbrec_offload_set_datapath(offload, rows->binding->datapath);
     }
     if (!port->sw) {
+        /* A restart would forget to go on tagging. */
+        sbrec_offload_set_tagged(offload, false);
         return false;
     }
+
+    bool tagged = offload_switch_tag(&ports->switches, port->sw,
+                                     offload->tagged);
+    sbrec_offload_set_tagged(offload, tagged);
 
     bool direct = offload_switch_is_direct(port->sw, port->name);
     bool stateless = offload_switch_is_stateless(port->sw, port->name);
@@ -339,6 +346,7 @@ offload_ports_destroy(struct offload_ports *ports)
             remove_port(ports, node->data);
         }
         offload_switches_destroy(&ports->switches);
+        offload_tags_destroy();
         shash_destroy(&ports->ports);
         heap_destroy(&ports->deadlines);
         simap_destroy(&ports->load);
@@ -402,6 +410,7 @@ offload_ports_run(struct offload_ports *ports, const struct offload_run *run)
         run_port(ports, run, get_port(ports, name));
     }
     sset_clear(&ports->dirty);
+    offload_tags_run(ports->tables.sb);
 }
 
 /* Returns when a port is next due, or LLONG_MAX. */

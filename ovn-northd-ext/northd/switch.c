@@ -9,6 +9,7 @@
 #include "northd/northd.h"
 #include "spillway/northd/acl.h"
 #include "spillway/northd/provider.h"
+#include "spillway/northd/tags.h"
 #include "spillway/northd/terms.h"
 #include "util.h"
 
@@ -30,6 +31,8 @@ struct verdicts {
     size_t n_rules, allocated_rules;
     struct port_set concerned;  /* The ports that they can apply to. */
     bool has_terms;
+
+    size_t n_large_groups;
 };
 
 struct offload_switch {
@@ -290,6 +293,7 @@ verdicts_init(struct verdicts *verdicts, struct offload_switches *all,
         HMAP_FOR_EACH (group, key_node, &groups->nb_pgs) {
             judge_acls(all, groups, group->nb_pg->acls, group->nb_pg->n_acls,
                        verdicts);
+            verdicts->n_large_groups += offload_group_is_large(group->nb_pg);
         }
     }
 }
@@ -412,6 +416,19 @@ offload_switch_judge(const struct offload_switches *all,
     }
 }
 
+/* Has the flows of 'sw' tagged, if that is of use or is 'in_use' already, and
+ * returns true if so. */
+bool
+offload_switch_tag(const struct offload_switches *all,
+                   const struct offload_switch *sw, bool in_use)
+{
+    const struct ovn_datapath *od = ovn_datapath_find(all->datapaths,
+                                                      &sw->uuid);
+
+    return od && offload_tags_request(
+        od->sb, ls_port_group_table_find(all->port_groups, od->nbs), in_use);
+}
+
 /* Returns true if frontends may forward the outbound packets of 'port'. */
 bool
 offload_switch_is_direct(const struct offload_switch *sw, const char *port)
@@ -498,6 +515,7 @@ refresh_switch(struct offload_switches *all, struct offload_switch *sw,
 
     SSET_FOR_EACH (port, &sw->ports) {
         if (!nullable_string_is_equal(old.refusal, new->refusal)
+            || new->n_large_groups > old.n_large_groups
             || old.has_terms || port_set_contains(&old.concerned, port)
             || port_set_contains(&new->concerned, port)
             || (verdicts_is_stateless(&old, port)

@@ -48,6 +48,8 @@ void offload_switch_judge(const struct offload_switches *,
                           const struct offload_switch *, const char *port,
                           const struct sbrec_chassis *backend,
                           struct offload_terms *);
+bool offload_switch_tag(const struct offload_switches *,
+                        const struct offload_switch *, bool in_use);
 bool offload_switch_is_direct(const struct offload_switch *, const char *port);
 bool offload_switch_is_stateless(const struct offload_switch *,
                                  const char *port);
