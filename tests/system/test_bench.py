@@ -65,6 +65,24 @@ def test_memory_is_read_with_all_sessions_held(bench):
         assert sample["bytes"] > 0
 
 
+def alone(tmp_path, name, options):
+    """Run a small benchmark that has no stock side, and return its samples."""
+    assert main([name, "--frontends", "1", "--output", str(tmp_path), *options.split()]) == 0
+    return samples(json.loads((tmp_path / f"{name}.json").read_text()))
+
+
+def test_two_threads_share_the_sessions(tmp_path):
+    """A connection completes only if its replies, on the other thread, find its session."""
+    assert len(alone(tmp_path, "threads", "--repeats 1 --connections 5000 --window 64")) == 2
+
+
+def test_the_table_empties_after_a_sustained_load(tmp_path):
+    options = "--duration 0.5 --sessions 5000 --other-config spillway-closed-timeout=1"
+    (sample,) = alone(tmp_path, "sustain", options)
+    assert (sample["lost"], sample["refused"]) == (0, 0)
+    assert sample["peak"] > 0
+
+
 def test_denied_connections_are_lost_and_stop_a_benchmark():
     with scene.set_up(Settings(["web"], systems=["stock"]), "web", 50) as stage:
         denied = stage.tuples.add(stage.workload.denied_clients(10))

@@ -30,6 +30,7 @@ usage(void)
            "  --vm-ip=ADDRESS  the VM's IPv4 or IPv6 address\n"
            "  --tuples=FILE    peer addresses and ports, see tuples.h\n"
            "  --measured=NAME  send whole bursts on this port; repeatable\n"
+           "  --second-pmd=NAME  OVS has two PMD threads there; repeatable\n"
            "  --udp            play UDP instead of TCP\n"
            "  --outbound       the VM opens the connections\n"
            "  --payload=BYTES  size of a request or reply (default %d)\n"
@@ -95,8 +96,8 @@ parse_options(int argc, char *argv[], struct port ports[RTE_MAX_ETHPORTS],
         OPT_VM_PORT, OPT_PEER_PORT, OPT_VM_MAC, OPT_PEER_MAC, OPT_VM_IP,
         OPT_TUPLES,
         N_REQUIRED,
-        OPT_MEASURED = N_REQUIRED, OPT_UDP, OPT_OUTBOUND, OPT_PAYLOAD,
-        OPT_HELP,
+        OPT_MEASURED = N_REQUIRED, OPT_SECOND_PMD, OPT_UDP, OPT_OUTBOUND,
+        OPT_PAYLOAD, OPT_HELP,
         N_OPTIONS
     };
     static const struct option options[N_OPTIONS + 1] = {
@@ -107,6 +108,7 @@ parse_options(int argc, char *argv[], struct port ports[RTE_MAX_ETHPORTS],
         { "vm-ip", required_argument, NULL, OPT_VM_IP },
         { "tuples", required_argument, NULL, OPT_TUPLES },
         { "measured", required_argument, NULL, OPT_MEASURED },
+        { "second-pmd", required_argument, NULL, OPT_SECOND_PMD },
         { "udp", no_argument, NULL, OPT_UDP },
         { "outbound", no_argument, NULL, OPT_OUTBOUND },
         { "payload", required_argument, NULL, OPT_PAYLOAD },
@@ -139,6 +141,9 @@ parse_options(int argc, char *argv[], struct port ports[RTE_MAX_ETHPORTS],
             break;
         case OPT_MEASURED:
             parse_port(optarg, ports)->measured = true;
+            break;
+        case OPT_SECOND_PMD:
+            parse_port(optarg, ports)->has_second_pmd = true;
             break;
         case OPT_UDP:
             player->udp = true;

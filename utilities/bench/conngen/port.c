@@ -10,8 +10,6 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 
-/* OVS sends on one queue for its PMD thread and one for its other threads. */
-#define N_RX_QUEUES 2
 #define N_DESCRIPTORS 1024
 
 /* How long a partial burst may wait to be filled. */
@@ -32,9 +30,12 @@ port_init(struct port *port, uint16_t id, struct rte_mempool *pool)
 {
     static const struct rte_eth_conf conf;
 
+    /* OVS sends on a queue for each PMD thread and one for all the others. */
+    port->n_rx_queues = 2 + port->has_second_pmd;
     port->id = id;
-    check(rte_eth_dev_configure(id, N_RX_QUEUES, 1, &conf), id, "configure");
-    for (uint16_t i = 0; i < N_RX_QUEUES; i++) {
+    check(rte_eth_dev_configure(id, port->n_rx_queues, 1, &conf), id,
+          "configure");
+    for (uint16_t i = 0; i < port->n_rx_queues; i++) {
         check(rte_eth_rx_queue_setup(id, i, N_DESCRIPTORS, SOCKET_ID_ANY,
                                      NULL, pool), id, "set up receiving");
     }
@@ -58,7 +59,7 @@ port_receive(struct port *port, struct rte_mbuf *packets[PORT_BURST])
 {
     uint16_t n = 0;
 
-    for (uint16_t i = 0; !n && i < N_RX_QUEUES; i++) {
+    for (uint16_t i = 0; !n && i < port->n_rx_queues; i++) {
         n = rte_eth_rx_burst(port->id, i, packets, PORT_BURST);
     }
     return n;

@@ -23,6 +23,8 @@ struct rte_mempool;
 struct port {
     uint16_t id;
     bool measured;              /* Leads to the measured chassis. */
+    bool has_second_pmd;        /* Leads to one with two PMD threads. */
+    uint16_t n_rx_queues;
 
     struct rte_mbuf *queue[PORT_QUEUE_LEN];
     size_t n_queued;

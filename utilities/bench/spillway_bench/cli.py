@@ -12,14 +12,30 @@ from typing import Any, get_args
 from spillway_sandbox import SandboxError, workloads
 from spillway_sandbox.stacks import cache_directory
 
-from . import cycles, latency, long_flows, memory, plot, rate, report, update
+from . import (
+    cycles,
+    latency,
+    long_flows,
+    memory,
+    plot,
+    ports,
+    rate,
+    report,
+    scale,
+    sustain,
+    threads,
+    update,
+)
 from .conngen import MAX_PAYLOAD, MAX_WINDOW
 from .continuity import commands as continuity
 from .errors import BenchError
 from .results import Benchmark, Result
 from .settings import Role, Settings, System
 
-_BENCHMARKS = {m.BENCHMARK.name: m.BENCHMARK for m in (cycles, memory, long_flows, rate, latency)}
+_BENCHMARKS = {
+    module.BENCHMARK.name: module.BENCHMARK
+    for module in (cycles, memory, long_flows, rate, latency, scale, sustain, threads, ports)
+}
 _DEFAULT_RUN = ("cycles", "memory", "long-flows")
 _MANY = 100_000_000
 
@@ -62,13 +78,18 @@ def _count(low: int = 1, high: int = _MANY) -> dict[str, Any]:
     return {"type": _between(low, high), "metavar": "N"}
 
 
-_TIMED = ("cycles", "long-flows", "rate", "latency")
-_LOADED = ("cycles", "memory", "long-flows", "rate")
+_SPILLWAY_ONLY = ("scale", "sustain", "threads")
+_COMPARED = tuple(name for name in _BENCHMARKS if name not in _SPILLWAY_ONLY)
+_TIMED = ("cycles", "long-flows", "rate", "latency", *_SPILLWAY_ONLY)
+_LOADED = ("cycles", "memory", "long-flows", "rate", *_SPILLWAY_ONLY)
+_TRAFFIC = (*_LOADED, "latency")
 
 # Each sets the field of Settings that it is named after, for the benchmarks that it applies to.
 _OPTIONS = (
     _option("workloads", "comma-separated", type=_list_of(workloads.NAMES), metavar="NAMES"),
-    _option("systems", "comma-separated", type=_list_of(get_args(System)), metavar="NAMES"),
+    _option(
+        "systems", "comma-separated", _COMPARED, type=_list_of(get_args(System)), metavar="NAMES"
+    ),
     _option("seed", "of the rules and the clients", type=int, metavar="N"),
     _option("repeats", "samples of each case", **_count(1, 1000)),
     _option(
@@ -78,7 +99,12 @@ _OPTIONS = (
         type=_between(0.01, 3600, float),
         metavar="SECONDS",
     ),
-    _option("connections", "most connections per sample", ("cycles", "rate"), **_count()),
+    _option(
+        "connections",
+        "most connections per sample",
+        ("cycles", "rate", "scale", "threads"),
+        **_count(),
+    ),
     _option("window", "connections in flight", _LOADED, **_count(1, MAX_WINDOW)),
     _option("frontends", "size of the pool", _LOADED, **_count(1, 16)),
     _option(
@@ -88,17 +114,21 @@ _OPTIONS = (
         choices=get_args(Role),
     ),
     _option("background", "idle established sessions", ("cycles", "long-flows"), **_count(0)),
-    _option("sessions", "sessions to establish", ("memory",), **_count()),
+    _option("sessions", "distinct sessions", ("memory", "scale", "sustain"), **_count()),
+    _option("ports", "ports to add after the first", ("ports",), **_count(1, 200)),
     _option("flows", "connections that exchange packets", ("long-flows",), **_count()),
     _option("quota", "percent of a core for each ovs-vswitchd", ("rate",), **_count(10, 100)),
-    _option("ipv6", "use IPv6 clients and rules", action="store_true"),
-    _option("udp", "use UDP; a connection is a request and a reply", action="store_true"),
-    _option("outbound", "the VM opens the connections", action="store_true"),
-    _option("payload", "bytes in a request or a reply", **_count(1, MAX_PAYLOAD)),
-    _option("max_sessions", "the host's limit (default: 3 million, or ample)", **_count()),
+    _option("ipv6", "use IPv6 clients and rules", _TRAFFIC, action="store_true"),
+    _option("udp", "use UDP; a connection is a request and a reply", _TRAFFIC, action="store_true"),
+    _option("outbound", "the VM opens the connections", _TRAFFIC, action="store_true"),
+    _option("payload", "bytes in a request or a reply", _TRAFFIC, **_count(1, MAX_PAYLOAD)),
+    _option(
+        "max_sessions", "the host's limit (default: 3 million, or ample)", _TRAFFIC, **_count()
+    ),
     _option(
         "other_config",
         "an Open_vSwitch setting for every chassis; repeatable",
+        _TRAFFIC,
         type=_key_value,
         action="append",
         metavar="KEY=VALUE",
@@ -106,7 +136,7 @@ _OPTIONS = (
     _option(
         "perf",
         "run perf record on the measured PMD thread; FILE keeps the last sample",
-        ("cycles", "long-flows"),
+        ("cycles", "long-flows", "scale"),
         type=Path,
         metavar="FILE",
     ),
@@ -160,7 +190,7 @@ def _settings(benchmark: Benchmark, given: dict[str, Any]) -> Settings:
     settings = replace(benchmark.defaults, **changes)
 
     # With no rules there is nothing to offload, and no session.
-    if benchmark.name == "memory" or "stock" not in settings.systems:
+    if benchmark.name in ("memory", "ports", *_SPILLWAY_ONLY) or "stock" not in settings.systems:
         names = [name for name in settings.workloads if name != "unfiltered"]
         if not names:
             raise BenchError("unfiltered has no rules or sessions: it is only stock's floor")

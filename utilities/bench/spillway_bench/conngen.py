@@ -72,6 +72,7 @@ class Conngen:
             f"--tuples={tuples}",
             f"--payload={settings.payload}",
             *(f"--measured={ports[socket]}" for socket in measured),
+            *(f"--second-pmd={ports[socket]}" for socket in measured if settings.second_pmd),
             *["--udp"] * settings.udp,
             *["--outbound"] * settings.outbound,
         ]

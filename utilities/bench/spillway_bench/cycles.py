@@ -5,22 +5,10 @@ from functools import partial
 
 from spillway_sandbox import workloads
 
-from .cost import QUALITY_COLUMNS, sample_cost
-from .new_connections import Load, loads
-from .results import Benchmark, Case, Sample, in_turns
+from .cost import QUALITY_COLUMNS
+from .new_connections import compare, sample_load
+from .results import Benchmark
 from .settings import Settings
-
-
-def _sample(load: Load, repeat: int) -> Sample:
-    with load.rig.turn():
-        load.warm_up()
-        return sample_cost(load.rig, load.job(repeat))
-
-
-def _run(settings: Settings, workload: str) -> list[Case]:
-    with loads(settings, workload) as each:
-        return in_turns([(load.case, partial(_sample, load)) for load in each], settings.repeats)
-
 
 BENCHMARK = Benchmark(
     name="cycles",
@@ -33,6 +21,6 @@ BENCHMARK = Benchmark(
         "flows": "OpenFlow flows",
         **QUALITY_COLUMNS,
     },
-    run=_run,
+    run=partial(compare, sample_load),
     defaults=Settings(workloads.NAMES),
 )

@@ -9,6 +9,7 @@ from spillway_sandbox import TIMEOUT
 from . import rig, scene
 from .conngen import Job
 from .errors import BenchError
+from .meter import resident_bytes
 from .results import Benchmark, Case, Sample, in_turns
 from .settings import Settings, System
 
@@ -27,11 +28,11 @@ def _sample(system: System, stage: scene.Scene, _repeat: int) -> Sample:
         each.flush_sessions()
 
         # This precedes the limits and the offload, so that what they preallocate is counted.
-        before = each.meter.resident_bytes()
+        before = resident_bytes(each.host.vswitchd)
         each.activate()
         each.establish(stage.clients)
         time.sleep(_SETTLING_SECONDS)
-        growth = each.meter.resident_bytes() - before
+        growth = resident_bytes(each.host.vswitchd) - before
 
         opened = len(stage.clients)
         if (held := each.session_count()) < opened:

@@ -3,12 +3,14 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from . import rig, scene
 from .conngen import Job
-from .results import Case
+from .cost import sample_cost
+from .results import Case, Sample, in_turns
 from .settings import Settings
 
 # OVS frees flushed connections in the background, which must not count as the job's CPU time.
@@ -33,6 +35,21 @@ class Load:
         count = self.settings.connections
         tuples = self.tuples[share * count :][:count]
         return Job("connect", tuples, count, self.settings.duration, self.settings.window)
+
+
+def sample_load(load: Load, repeat: int) -> Sample:
+    """Return the cost of the load's connections to the measured chassis."""
+    with load.rig.turn():
+        load.warm_up()
+        return sample_cost(load.rig, load.job(repeat))
+
+
+def compare(
+    sampler: Callable[[Load, int], Sample], settings: Settings, workload: str
+) -> list[Case]:
+    """Sample each system in turns."""
+    with loads(settings, workload) as each:
+        return in_turns([(load.case, partial(sampler, load)) for load in each], settings.repeats)
 
 
 @contextlib.contextmanager

@@ -7,13 +7,12 @@ would have.  The sender has no quota, because it stands for the many hosts that 
 
 import contextlib
 import os
-from functools import partial
 
 from . import quota
 from .errors import BenchError
 from .meter import Meter
-from .new_connections import Load, loads
-from .results import Benchmark, Case, Sample, in_turns
+from .new_connections import Load, compare
+from .results import Benchmark, Case, Sample
 from .settings import Settings
 
 
@@ -21,7 +20,7 @@ def _sample(load: Load, repeat: int) -> Sample:
     rig = load.rig
     with contextlib.ExitStack() as stack:
         for chassis in (rig.host, *rig.frontends):
-            tid = Meter(chassis).pmd_tid
+            (tid,) = Meter(chassis).pmd_tids
             os.sched_setaffinity(tid, {rig.cores.measured})
             stack.callback(os.sched_setaffinity, tid, {rig.cores.shared})
         load.warm_up()
@@ -42,8 +41,7 @@ def _run(settings: Settings, workload: str) -> list[Case]:
             f"the host and {settings.frontends} frontends do not fit on one core"
             f" with {settings.quota}% each: lower --quota"
         )
-    with loads(settings, workload) as each:
-        return in_turns([(load.case, partial(_sample, load)) for load in each], settings.repeats)
+    return compare(_sample, settings, workload)
 
 
 BENCHMARK = Benchmark(

@@ -35,7 +35,7 @@ def to_rst(result: Result) -> str:
         _table(["Workload", "System", *benchmark.columns.values()], rows),
     ]
     if gains := result.gains():
-        rows = [[g.workload, g.spillway, g.stock, _with_range(g.ratio)] for g in gains]
+        rows = [[g.workload, g.label, g.against, _with_range(g.ratio)] for g in gains]
         blocks.append(_table(["Workload", "System", "Against", "Times better"], rows))
     return "\n\n".join(blocks) + "\n"
 

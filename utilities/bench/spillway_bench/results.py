@@ -40,11 +40,11 @@ class Case:
 
 @dataclass(frozen=True)
 class Gain:
-    """How many times better a Spillway case is than a stock one."""
+    """How many times better one case is than another."""
 
     workload: str
-    spillway: str
-    stock: str
+    label: str
+    against: str
     ratio: Spread
 
 
@@ -69,18 +69,18 @@ class Result:
     cases: Sequence[Case]
 
     def gains(self) -> list[Gain]:
+        """Compare each case with the first of its workload, which is stock's if there is one."""
+        firsts: dict[str, Case] = {}
         return [
-            Gain(ours.workload, ours.label, stock.label, self._ratio(ours, stock))
-            for ours in self.cases
-            for stock in self.cases
-            if (ours.system, stock.system) == ("spillway", "stock")
-            and ours.workload == stock.workload
+            Gain(case.workload, case.label, first.label, self._ratio(case, first))
+            for case in self.cases
+            if (first := firsts.setdefault(case.workload, case)) is not case
         ]
 
-    def _ratio(self, ours: Case, stock: Case) -> Spread:
+    def _ratio(self, case: Case, first: Case) -> Spread:
         """Compare repeat by repeat, so that a slow spell of the machine cancels out."""
         metric = self.benchmark.metric
-        over, under = (ours, stock) if self.benchmark.higher_is_better else (stock, ours)
+        over, under = (case, first) if self.benchmark.higher_is_better else (first, case)
         pairs = zip(over.samples, under.samples, strict=True)
         return Spread.of(a[metric] / b[metric] for a, b in pairs)
 

@@ -14,6 +14,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from spillway_sandbox import TIMEOUT, ChassisSpec, Dpdk, Sandbox, VmSpec, wait_until
@@ -52,9 +53,11 @@ class Rig:
         frontends = {"backend": settings.frontends, "frontend": 1}[self.role]
         pool = [f"hv{i + 2}" for i in range(frontends if system == "spillway" else 0)]
         dpdk = Dpdk([scene.cores.shared], _PMD_SLEEP_US, memif_underlay=True)
+        both = replace(dpdk, pmd_cores=[scene.cores.shared, scene.cores.measured])
+        special = {"hv1": both} if settings.second_pmd else {}
         self._sender, self.host, *self.frontends = sandbox.add_chassis(
             *(
-                ChassisSpec(name, dpdk=dpdk, other_config=settings.other_config)
+                ChassisSpec(name, dpdk=special.get(name, dpdk), other_config=settings.other_config)
                 for name in ("sender", "hv1", *pool)
             )
         )
@@ -62,6 +65,7 @@ class Rig:
             VmSpec(PORT, self.host.name, memif=True, port_security=True),
             VmSpec("clients", self._sender.name, memif=True),
         )
+        self.vm = vm
         if self.role == "frontend":
             self.measured = self.frontends[0]
             sockets = [self.measured.memif_socket()]
@@ -101,11 +105,12 @@ class Rig:
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Give the measured PMD thread its own core.  Out of turn, it dozes on the shared one."""
-        os.sched_setaffinity(self.meter.pmd_tid, {self.cores.measured})
+        (tid,) = self.meter.pmd_tids
+        os.sched_setaffinity(tid, {self.cores.measured})
         self._set_pmd_sleep(0)
         yield
         self._set_pmd_sleep(_PMD_SLEEP_US)
-        os.sched_setaffinity(self.meter.pmd_tid, {self.cores.shared})
+        os.sched_setaffinity(tid, {self.cores.shared})
 
     def play(self, job: Job) -> Outcome:
         """Play a job that has to succeed."""

@@ -25,6 +25,7 @@ class Settings:
 
     frontends: int = 4
     role: Role = "backend"
+    second_pmd: bool = False  # The host has a PMD thread on each core.
     max_sessions: int | None = None
     other_config: Mapping[str, str] = field(default_factory=dict)
     perf: Path | None = None
@@ -39,3 +40,4 @@ class Settings:
     sessions: int = 2_000_000
     flows: int = 4096
     quota: int = 20
+    ports: int = 16
