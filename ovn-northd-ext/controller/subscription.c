@@ -144,9 +144,11 @@ offload_subscription_update(const struct ovsdb_idl *sb,
 static void
 add_clause(struct ovsdb_idl_condition *cond, const char *tag)
 {
-    const struct smap tags = SMAP_CONST1(&tags, OFFLOAD_TAG, tag);
+    struct smap tags = SMAP_INITIALIZER(&tags);
 
+    smap_add(&tags, OFFLOAD_TAG, tag);
     sbrec_logical_flow_add_clause_tags(cond, OVSDB_F_INCLUDES, &tags);
+    smap_destroy(&tags);
 }
 
 /* Asks for the logical flows of 'dp' by tag, or returns false if they are all
