@@ -3,6 +3,7 @@
 #include <config.h>
 #include "spillway/controller/offload.h"
 
+#include "controller/lflow-cache.h"
 #include "controller/local_data.h"
 #include "controller/ofctrl-seqno.h"
 #include "lib/inc-proc-eng.h"
@@ -21,6 +22,7 @@ static size_t seqno_type;
 /* This iteration's. */
 static const struct sbrec_chassis *this_chassis;
 static bool monitors_settled;
+static struct lflow_cache *lflow_cache;
 
 /* Something outside the engine calls for a new plan. */
 static bool stale;
@@ -77,6 +79,9 @@ offload_replan_handler(struct engine_node *node, void *data OVS_UNUSED)
 
     stale = false;
     offload_plan_update(&input);
+    if (offload_plan.terms_changed) {
+        lflow_cache_flush(lflow_cache);
+    }
     if (!sset_is_empty(&offload_plan.changed)) {
         engine_set_node_state(node, EN_UPDATED);
     }
@@ -248,11 +253,13 @@ unblock_engine(void)
 }
 
 void
-offload_before_engine(const struct sbrec_chassis *chassis, bool settled)
+offload_before_engine(const struct sbrec_chassis *chassis,
+                      struct lflow_cache *cache, bool settled)
 {
     struct shash_node *node;
 
     this_chassis = chassis;
+    lflow_cache = cache;
     monitors_settled = settled;
     if (settled) {
         offload_subscription_settled();

@@ -9,6 +9,7 @@
 
 struct engine_node;
 struct hmap;
+struct lflow_cache;
 struct ovsdb_idl;
 struct ovsdb_idl_loop;
 struct ovsdb_idl_txn;
@@ -31,7 +32,7 @@ unsigned int offload_set_monitors(struct ovsdb_idl *,
 /* In the order of the main loop. */
 void offload_read_ovs(const struct ovsrec_open_vswitch *,
                       const struct ovsrec_bridge *br_int);
-void offload_before_engine(const struct sbrec_chassis *,
+void offload_before_engine(const struct sbrec_chassis *, struct lflow_cache *,
                            bool monitors_settled);
 bool offload_after_engine(const struct shash *local_port_groups);
 void offload_before_put(const struct hmap *local_datapaths);

@@ -197,11 +197,9 @@ any_is_concerned(const struct local_datapath *ldp)
 {
     struct shash_node *node;
 
-    if (offload_plan.n_with_terms) {
-        SHASH_FOR_EACH (node, &offload_plan.ports) {
-            if (is_concerned(node->data, ldp)) {
-                return true;
-            }
+    SHASH_FOR_EACH (node, &offload_plan.ports) {
+        if (is_concerned(node->data, ldp)) {
+            return true;
         }
     }
     return false;
@@ -216,9 +214,9 @@ offload_terms_convert(const struct sbrec_logical_flow *lflow,
                       struct sset *template_vars_ref, struct objdep_mgr *deps,
                       bool *uncacheable)
 {
-    bool has_terms = ldp->is_switch && may_have_terms(lflow);
+    bool has_terms = offload_plan.n_with_terms && may_have_terms(lflow);
 
-    /* A cached match would outlive the plans. */
+    /* The cache would give the same match to all of the flow's switches. */
     if (has_terms && uncacheable) {
         *uncacheable = true;
     }
