@@ -55,10 +55,11 @@ class Idleness:
 
     def _is_idle(self) -> bool:
         # Threads are looked at one by one.  That is as good as an instant if none ran meanwhile.
+        # The kernel comes first: its packet could wake a thread that was already looked at.
         before = self._cpu_times()
         return (
-            all(map(_sleeps, self._pids))
-            and not _kernel_has_packets()
+            not _kernel_has_packets()
+            and all(map(_sleeps, self._pids))
             and self._cpu_times() == before
         )
 
