@@ -252,6 +252,19 @@ unblock_engine(void)
     }
 }
 
+/* The IDL counts its conditions as met when it loses the server, although the
+ * rows come only with the next connection's first reply. */
+static bool
+is_up_to_date(void)
+{
+    static unsigned int last_offline_seqno;
+
+    if (!ovsdb_idl_is_connected(sb_idl)) {
+        last_offline_seqno = ovsdb_idl_get_seqno(sb_idl);
+    }
+    return ovsdb_idl_get_seqno(sb_idl) != last_offline_seqno;
+}
+
 void
 offload_before_engine(const struct sbrec_chassis *chassis,
                       struct lflow_cache *cache, bool settled)
@@ -260,14 +273,15 @@ offload_before_engine(const struct sbrec_chassis *chassis,
 
     this_chassis = chassis;
     lflow_cache = cache;
-    monitors_settled = settled;
-    if (settled) {
+    monitors_settled = is_up_to_date() && settled;
+    if (monitors_settled) {
         offload_subscription_settled();
     }
     SHASH_FOR_EACH (node, &offload_plan.ports) {
         const struct port_plan *plan = node->data;
 
-        stale |= awaits_rules(plan) && plan->rules_requested && settled;
+        stale |= (awaits_rules(plan) && plan->rules_requested
+                  && monitors_settled);
         if (plan->roles & REMOTE_FE_F_BACKEND) {
             unblock_engine();
         }

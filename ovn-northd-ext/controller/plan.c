@@ -28,6 +28,7 @@ port_plan_destroy(struct port_plan *plan)
         }
         free(plan->members);
         free(plan->vif);
+        sset_destroy(&plan->large_groups);
         smap_destroy(&plan->terms);
         free(plan);
     }
@@ -184,7 +185,8 @@ plan_backend(struct port_plan *plan, const struct port_plan *old,
     plan->drops_rules = (!plan->standby && stage == OFFLOAD_OFFLOADED
                          && !plan->reads_metadata);
     plan->stateless = row->stateless;
-    plan->tagged = row->tagged;
+    sset_add_array(&plan->large_groups, row->large_groups,
+                   row->n_large_groups);
 
     for (size_t i = 0; i < pb->n_additional_chassis; i++) {
         const struct sbrec_chassis *heir = pb->additional_chassis[i];
@@ -247,6 +249,7 @@ plan_port(const struct offload_plan_input *in, const struct sbrec_offload *row,
     }
 
     plan = xzalloc(sizeof *plan);
+    sset_init(&plan->large_groups);
     smap_init(&plan->terms);
     plan->id = row->tunnel_key;
     plan->seed = row->seed;
@@ -309,7 +312,8 @@ same_plan(const struct port_plan *a, const struct port_plan *b)
             && a->vlan == b->vlan && nullable_string_is_equal(a->vif, b->vif)
             && a->roles == b->roles && a->standby == b->standby
             && a->epoch == b->epoch && a->stateless == b->stateless
-            && a->reads_metadata == b->reads_metadata && a->tagged == b->tagged
+            && a->reads_metadata == b->reads_metadata
+            && sset_equals(&a->large_groups, &b->large_groups)
             && smap_equal(&a->terms, &b->terms)
             && a->drops_rules == b->drops_rules && a->direct == b->direct
             && a->has_rules == b->has_rules && same_members(a, b));
@@ -392,6 +396,11 @@ offload_plan_update(const struct offload_plan_input *in)
         port_plan_destroy(node->data);
     }
     shash_destroy(&old_ports);
+
+    /* A match with terms has a part for each port that is served here. */
+    offload_plan.terms_changed |= (offload_plan.n_with_terms
+                                   && !sset_is_empty(
+                                          &offload_plan.rules_changed));
 }
 
 void

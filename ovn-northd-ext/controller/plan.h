@@ -35,10 +35,10 @@ struct port_plan {
                                  * Frontend: retired. */
     bool drops_rules;           /* Backend. */
     bool stateless;             /* Backend. */
-    bool tagged;                /* Backend. */
     bool reads_metadata;        /* Backend. */
     bool direct;                /* Frontend. */
     bool has_rules;             /* Frontend: all of them have arrived. */
+    struct sset large_groups;   /* Backend: as in the Offload row. */
     struct smap terms;          /* Frontend: as in the Offload row. */
 
     /* The other chassis.  A tunnel that is missing has port OFPP_NONE. */

@@ -12,7 +12,11 @@
 /* Maps the tag of each switch that is fetched by tag to an sset of the tags of
  * its port groups that are fetched. */
 static struct shash switches = SHASH_INITIALIZER(&switches);
-static bool pending;
+
+/* In the same form, what was last known to have arrived.  While more is
+ * 'pending', some of that may be 'lost'. */
+static struct shash held = SHASH_INITIALIZER(&held);
+static bool pending, lost;
 
 static void
 switches_destroy(struct shash *all)
@@ -23,6 +27,34 @@ switches_destroy(struct shash *all)
         sset_destroy(node->data);
     }
     shash_destroy_free_data(all);
+}
+
+static struct sset *
+add_switch(struct shash *all, const char *tag)
+{
+    struct sset *groups = xmalloc(sizeof *groups);
+
+    sset_init(groups);
+    shash_add(all, tag, groups);
+    return groups;
+}
+
+static void
+hold_all(void)
+{
+    struct shash_node *node;
+    const char *group;
+
+    switches_destroy(&held);
+    shash_init(&held);
+    SHASH_FOR_EACH (node, &switches) {
+        struct sset *groups = add_switch(&held, node->name);
+
+        SSET_FOR_EACH (group, (const struct sset *) node->data) {
+            sset_add(groups, group);
+        }
+    }
+    pending = lost = false;
 }
 
 /* A stock ovn-northd that takes over leaves the Offload rows but tags no more
@@ -53,23 +85,22 @@ find_switches(struct shash *all)
         char tag[16];
 
         snprintf(tag, sizeof tag, "%"PRIu32, plan->dp_key);
-        if (plan->drops_rules && plan->tagged && !shash_find(all, tag)) {
-            struct sset *groups = xmalloc(sizeof *groups);
-
-            sset_init(groups);
-            shash_add(all, tag, groups);
+        if (plan->drops_rules && !sset_is_empty(&plan->large_groups)
+            && !shash_find(all, tag)) {
+            add_switch(all, tag);
         }
     }
 }
 
 static bool
-is_needed(const struct expr_constant_set *members)
+is_needed(const char *group, const struct expr_constant_set *members)
 {
     for (size_t i = 0; i < members->n_values; i++) {
         const struct port_plan *plan
             = offload_plan_find(members->values[i].string);
 
-        if (!plan || !plan->drops_rules) {
+        if (!plan || !plan->drops_rules
+            || !sset_contains(&plan->large_groups, group)) {
             return true;
         }
     }
@@ -86,7 +117,7 @@ find_groups(struct shash *all, const struct shash *local_port_groups)
         struct shash_node *sw = shash_find_len(all, node->name,
                                                strcspn(node->name, "_"));
 
-        if (sw && is_needed(node->data)) {
+        if (sw && is_needed(node->name, node->data)) {
             sset_add(sw->data, node->name);
         }
     }
@@ -130,15 +161,18 @@ offload_subscription_update(const struct ovsdb_idl *sb,
         find_groups(&switches, local_port_groups);
     }
 
-    bool more = fetches_more(&switches, &old);
-    bool fewer = fetches_more(&old, &switches);
+    bool changed = (fetches_more(&switches, &old)
+                    || fetches_more(&old, &switches));
 
-    if (more) {
+    if (changed && (lost || fetches_more(&switches, &held))) {
         pending = true;
+        lost |= fetches_more(&held, &switches);
         poll_immediate_wake();
+    } else if (changed) {
+        hold_all();
     }
     switches_destroy(&old);
-    return more || fewer;
+    return changed;
 }
 
 static void
@@ -176,7 +210,9 @@ offload_subscription_add_clauses(struct ovsdb_idl_condition *cond,
 void
 offload_subscription_settled(void)
 {
-    pending = false;
+    if (pending) {
+        hold_all();
+    }
 }
 
 /* Returns true if the flows that the engine has made may be incomplete. */
@@ -190,4 +226,5 @@ void
 offload_subscription_destroy(void)
 {
     switches_destroy(&switches);
+    switches_destroy(&held);
 }

@@ -5,10 +5,10 @@
 
 /* Which logical flows a backend fetches.
  *
- * On a tagged switch where it has dropped a port's ACLs, it asks for flows by
- * tag: the switch's own, and those of each port group with a member whose ACLs
- * it evaluates.  When it comes to need more, OpenFlow is left as it is until
- * they have arrived, so no port is ever without some of its rules. */
+ * On a switch where it has dropped a large group's ACLs, it asks for flows by
+ * tag: the switch's own, and those of each other port group with a member
+ * here.  When it comes to need more, OpenFlow is left as it is until they have
+ * arrived, so no port is ever without some of its rules. */
 
 #include <stdbool.h>
 

@@ -186,19 +186,21 @@ convert_as_backend(const struct conversion *c, const struct port_plan *plan,
 }
 
 static bool
-is_concerned(const struct port_plan *plan, const struct local_datapath *ldp)
+is_served_on(const struct port_plan *plan, const struct local_datapath *ldp)
 {
-    return (plan->port_key && plan->dp_key == ldp->datapath->tunnel_key
-            && !smap_is_empty(&plan->terms));
+    return (plan->roles & REMOTE_FE_F_FRONTEND && plan->port_key
+            && plan->dp_key == ldp->datapath->tunnel_key);
 }
 
 static bool
-any_is_concerned(const struct local_datapath *ldp)
+switch_has_terms(const struct local_datapath *ldp)
 {
     struct shash_node *node;
 
     SHASH_FOR_EACH (node, &offload_plan.ports) {
-        if (is_concerned(node->data, ldp)) {
+        const struct port_plan *plan = node->data;
+
+        if (is_served_on(plan, ldp) && !smap_is_empty(&plan->terms)) {
             return true;
         }
     }
@@ -220,7 +222,7 @@ offload_terms_convert(const struct sbrec_logical_flow *lflow,
     if (has_terms && uncacheable) {
         *uncacheable = true;
     }
-    if (!has_terms || !any_is_concerned(ldp)) {
+    if (!has_terms || !switch_has_terms(ldp)) {
         return convert_match_to_expr(lflow, ldp, prereqs, addr_sets,
                                      port_groups, template_vars,
                                      template_vars_ref, deps,
@@ -242,7 +244,7 @@ offload_terms_convert(const struct sbrec_logical_flow *lflow,
     SHASH_FOR_EACH (node, &offload_plan.ports) {
         const struct port_plan *plan = node->data;
 
-        if (is_concerned(plan, ldp)) {
+        if (is_served_on(plan, ldp)) {
             struct expr *there = convert_as_backend(&c, plan, &own_groups);
 
             expr = expr_combine(EXPR_T_OR, expr,

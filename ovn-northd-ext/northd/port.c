@@ -20,7 +20,7 @@ struct offload_port {
     char *name;
     struct uuid lsp_uuid;       /* Where its policy last pointed. */
     struct heap_node deadline;  /* Priority is LLONG_MAX less the time. */
-    struct offload_switch *sw;  /* Only while it has a policy. */
+    struct offload_switch *sw;  /* NULL if the port is on none. */
     struct sset counted;        /* The chassis whose load it adds to. */
     struct offload_history history;
 };
@@ -144,6 +144,24 @@ delete_offload(const struct offload_tables *tables,
     }
 }
 
+static void
+write_large_groups(const struct offload_ports *ports,
+                   const struct offload_port *port,
+                   const struct sbrec_offload *offload)
+{
+    struct sset groups = SSET_INITIALIZER(&groups);
+    const char **names;
+
+    if (port->sw) {
+        offload_switch_tag(&ports->switches, port->sw, port->name,
+                           offload->n_large_groups, &groups);
+    }
+    names = sset_array(&groups);
+    sbrec_offload_set_large_groups(offload, names, sset_count(&groups));
+    free(names);
+    sset_destroy(&groups);
+}
+
 /* Returns true if a setting that needs no stages changed. */
 static bool
 write_offload(const struct offload_ports *ports, const struct offload_run *run,
@@ -178,28 +196,25 @@ write_offload(const struct offload_ports *ports, const struct offload_run *run,
     if (rows->binding) {
         sbrec_offload_set_datapath(offload, rows->binding->datapath);
     }
+    write_large_groups(ports, port, offload);
     if (!port->sw) {
-        /* A restart would forget to go on tagging. */
-        sbrec_offload_set_tagged(offload, false);
         return false;
     }
 
-    bool tagged = offload_switch_tag(&ports->switches, port->sw,
-                                     offload->tagged);
-    sbrec_offload_set_tagged(offload, tagged);
-
+    /* Frontends serve a port for a while after its policy has gone. */
+    int64_t seed = rows->policy ? rows->policy->seed : offload->seed;
     bool direct = offload_switch_is_direct(port->sw, port->name);
     bool stateless = offload_switch_is_stateless(port->sw, port->name);
     bool changed = (offload->direct != direct
                     || offload->stateless != stateless
                     || offload->reads_metadata != terms->reads_metadata
                     || !smap_equal(&offload->terms, &terms->values)
-                    || offload->seed != rows->policy->seed);
+                    || offload->seed != seed);
     sbrec_offload_set_reads_metadata(offload, terms->reads_metadata);
     sbrec_offload_set_terms(offload, &terms->values);
     sbrec_offload_set_direct(offload, direct);
     sbrec_offload_set_stateless(offload, stateless);
-    sbrec_offload_set_seed(offload, rows->policy->seed);
+    sbrec_offload_set_seed(offload, seed);
     return changed;
 }
 
@@ -311,10 +326,7 @@ run_port(struct offload_ports *ports, const struct offload_run *run,
     if (op) {
         rows.binding = lport_lookup_by_name(ports->switches.binding_by_name,
                                             port->name);
-        if (rows.policy) {
-            sw = offload_switch_attach(&ports->switches, op->od->nbs,
-                                       port->name);
-        }
+        sw = offload_switch_attach(&ports->switches, op->od->nbs, port->name);
     }
     if (port->sw != sw) {
         offload_switch_detach(&ports->switches, port->sw, port->name);

@@ -7,6 +7,7 @@
 #include "lib/ovn-nb-idl.h"
 #include "northd/en-port-group.h"
 #include "northd/northd.h"
+#include "simap.h"
 #include "spillway/northd/acl.h"
 #include "spillway/northd/provider.h"
 #include "spillway/northd/tags.h"
@@ -32,7 +33,7 @@ struct verdicts {
     struct port_set concerned;  /* The ports that they can apply to. */
     bool has_terms;
 
-    size_t n_large_groups;
+    struct simap n_large_groups;        /* That each port is in. */
 };
 
 struct offload_switch {
@@ -274,6 +275,7 @@ verdicts_init(struct verdicts *verdicts, struct offload_switches *all,
     sset_init(&verdicts->indirect.names);
     sset_init(&verdicts->stateless.names);
     sset_init(&verdicts->concerned.names);
+    simap_init(&verdicts->n_large_groups);
     if (!od) {
         return;
     }
@@ -293,7 +295,13 @@ verdicts_init(struct verdicts *verdicts, struct offload_switches *all,
         HMAP_FOR_EACH (group, key_node, &groups->nb_pgs) {
             judge_acls(all, groups, group->nb_pg->acls, group->nb_pg->n_acls,
                        verdicts);
-            verdicts->n_large_groups += offload_group_is_large(group->nb_pg);
+            if (offload_group_is_large(group->nb_pg)) {
+                const char *port;
+
+                SSET_FOR_EACH (port, &group->ports) {
+                    simap_increase(&verdicts->n_large_groups, port, 1);
+                }
+            }
         }
     }
 }
@@ -309,6 +317,7 @@ verdicts_destroy(struct verdicts *verdicts)
     sset_destroy(&verdicts->indirect.names);
     sset_destroy(&verdicts->stateless.names);
     sset_destroy(&verdicts->concerned.names);
+    simap_destroy(&verdicts->n_large_groups);
 }
 
 static bool
@@ -405,28 +414,32 @@ offload_switch_judge(const struct offload_switches *all,
         .binding_by_name = all->binding_by_name,
     };
 
-    if (od && !sw->verdicts.refusal) {
+    if (od) {
         input.rules = sw->verdicts.rules;
         input.n_rules = sw->verdicts.n_rules;
         input.groups = ls_port_group_table_find(all->port_groups, od->nbs);
     }
     offload_terms_init(terms, &input);
     if (sw && sw->verdicts.refusal) {
+        free(terms->refusal);
         terms->refusal = xstrdup(sw->verdicts.refusal);
     }
 }
 
-/* Has the flows of 'sw' tagged, if that is of use or is 'in_use' already, and
- * returns true if so. */
-bool
+/* Does what offload_tags_request() does, for 'port' of 'sw'. */
+void
 offload_switch_tag(const struct offload_switches *all,
-                   const struct offload_switch *sw, bool in_use)
+                   const struct offload_switch *sw, const char *port,
+                   bool in_use, struct sset *large_groups)
 {
     const struct ovn_datapath *od = ovn_datapath_find(all->datapaths,
                                                       &sw->uuid);
 
-    return od && offload_tags_request(
-        od->sb, ls_port_group_table_find(all->port_groups, od->nbs), in_use);
+    if (od) {
+        offload_tags_request(
+            od->sb, ls_port_group_table_find(all->port_groups, od->nbs), port,
+            in_use, large_groups);
+    }
 }
 
 /* Returns true if frontends may forward the outbound packets of 'port'. */
@@ -510,12 +523,14 @@ refresh_switch(struct offload_switches *all, struct offload_switch *sw,
     hmap_moved(&old.indirect.names.map);
     hmap_moved(&old.stateless.names.map);
     hmap_moved(&old.concerned.names.map);
+    hmap_moved(&old.n_large_groups.map);
     verdicts_init(&sw->verdicts, all, &sw->uuid);
     sw->stale = false;
 
     SSET_FOR_EACH (port, &sw->ports) {
         if (!nullable_string_is_equal(old.refusal, new->refusal)
-            || new->n_large_groups > old.n_large_groups
+            || (simap_get(&old.n_large_groups, port)
+                != simap_get(&new->n_large_groups, port))
             || old.has_terms || port_set_contains(&old.concerned, port)
             || port_set_contains(&new->concerned, port)
             || (verdicts_is_stateless(&old, port)

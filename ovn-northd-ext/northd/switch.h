@@ -6,8 +6,8 @@
 /* What a logical switch, its ACLs and NAT mean for offloading its ports.
  *
  * Almost any northbound change touches a switch, and almost none changes the
- * answer.  So the answer is kept for each switch that has a port with a
- * policy, and only the ports for which it changed are planned again. */
+ * answer.  So the answer is kept for each switch that has an offloaded
+ * port, and only the ports for which it changed are planned again. */
 
 #include "openvswitch/hmap.h"
 #include "sset.h"
@@ -48,8 +48,9 @@ void offload_switch_judge(const struct offload_switches *,
                           const struct offload_switch *, const char *port,
                           const struct sbrec_chassis *backend,
                           struct offload_terms *);
-bool offload_switch_tag(const struct offload_switches *,
-                        const struct offload_switch *, bool in_use);
+void offload_switch_tag(const struct offload_switches *,
+                        const struct offload_switch *, const char *port,
+                        bool in_use, struct sset *large_groups);
 bool offload_switch_is_direct(const struct offload_switch *, const char *port);
 bool offload_switch_is_stateless(const struct offload_switch *,
                                  const char *port);

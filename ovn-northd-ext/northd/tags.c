@@ -126,34 +126,34 @@ offload_group_is_large(const struct nbrec_port_group *group)
     return group->n_acls >= LARGE_GROUP_ACLS;
 }
 
-/* Considers switch 'dp', which has 'groups' (or NULL) and an offloaded port.
- * 'in_use' says that a backend may already rely on its tags.  Returns true if
- * its flows are tagged after offload_tags_run(). */
-bool
+/* Adds to 'large_groups' the tags of those of 'groups' (which may be NULL)
+ * that are large and hold 'port'.  If there are any, or if a backend has tags
+ * 'in_use' already, offload_tags_run() tags the flows of switch 'dp'. */
+void
 offload_tags_request(const struct sbrec_datapath_binding *dp,
-                     const struct ls_port_group *groups, bool in_use)
+                     const struct ls_port_group *groups, const char *port,
+                     bool in_use, struct sset *large_groups)
 {
     const struct ls_port_group_record *group;
     struct ds tag = DS_EMPTY_INITIALIZER;
-    bool tagged = in_use;
 
     if (groups) {
         HMAP_FOR_EACH (group, key_node, &groups->nb_pgs) {
-            if (offload_group_is_large(group->nb_pg)) {
+            if (offload_group_is_large(group->nb_pg)
+                && sset_contains(&group->ports, port)) {
                 get_sb_port_group_name(group->nb_pg->name, dp->tunnel_key,
                                        &tag);
                 tags_are_new |= sset_add(&tags, ds_cstr(&tag)) != NULL;
-                tagged = true;
+                sset_add(large_groups, ds_cstr(&tag));
             }
         }
     }
 
-    put_switch_tag(&tag, dp);
-    if (tagged) {
+    if (in_use || !sset_is_empty(large_groups)) {
+        put_switch_tag(&tag, dp);
         tags_are_new |= sset_add(&tags, ds_cstr(&tag)) != NULL;
     }
     ds_destroy(&tag);
-    return tagged;
 }
 
 /* Tags the flows that were written before their tag was requested. */

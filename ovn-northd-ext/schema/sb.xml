@@ -113,14 +113,14 @@
       asks it to.
     </column>
 
-    <column name="tagged">
-      True if each <ref table="Logical_Flow"/> of the port's switch alone has
-      the key <code>spillway</code> in its
-      <ref table="Logical_Flow" column="tags"/>.  The value is the name of a
-      <ref table="Port_Group"/> for the ACLs that apply only to that group, if
-      it has 100 or more, and otherwise the switch's tunnel key.  The backend
-      then fetches the switch's flows by tag, and leaves out those of groups
-      that it has no use for.
+    <column name="large_groups">
+      The name of each <ref table="Port_Group"/> that holds the port and has
+      100 ACLs or more.  If there is any, each <ref table="Logical_Flow"/> of
+      the port's switch alone has the key <code>spillway</code> in its
+      <ref table="Logical_Flow" column="tags"/>.  The value is that name for
+      the ACLs that apply only to such a group, and otherwise the switch's
+      tunnel key.  The backend then fetches the switch's flows by tag, and
+      leaves out those of the groups that it has no use for.
     </column>
 
     <column name="reads_metadata">

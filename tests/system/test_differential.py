@@ -75,6 +75,19 @@ def test_a_planted_bug_is_found_and_shrunk(tester, planted_bug):
     assert f"--parts {scenario.parts[0]}," in report(case, difference)
 
 
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        pytest.param([813, 814], id="a port falls back with terms that another lacks"),
+        pytest.param([870], id="a rejected fragment waits in a commit"),
+    ],
+)
+def test_rarer_scenarios_show_no_difference(tester, seeds):
+    for seed in seeds:
+        difference = tester.play(Case(seed).scenario())
+        assert not difference, report(Case(seed), difference)
+
+
 def test_a_seed_always_gives_the_same_scenario():
     assert Case(7).scenario() == Case(7).scenario() != Case(8).scenario()
 

@@ -696,6 +696,13 @@ def test_terms_follow_the_backend(cloud, acl):
     cloud.expect(terms={})
 
 
+def test_a_refusal_leaves_frontends_their_terms(cloud, acl):
+    set_match(cloud, "ip4.src == ^node")
+    cloud.activate()
+    cloud.nb(f"{LB} -- ls-lb-add sw lb")
+    assert cloud.expect(stage="falling-back").terms == {"^node": "^node"}
+
+
 def test_a_templates_value_is_judged_too(cloud, acl):
     set_match(cloud, "outport == @pg && ^rest")
     cloud.nb("create Chassis_Template_Var chassis=hv1 variables:rest=flags.loopback")
@@ -715,9 +722,11 @@ def test_the_epoch_rises_with_the_rules(cloud, acl):
     def epoch():
         return cloud.central.sb.select("Offload_Epoch", "epoch")[0]["epoch"]
 
-    before = epoch()
-    cloud.nb("create Address_Set name=clients")
-    wait_until(lambda: epoch() > before, "the epoch to rise")
+    # The first rise may be for earlier changes.
+    for name in ("first", "second"):
+        before = epoch()
+        cloud.nb(f"create Address_Set name={name}")
+        wait_until(lambda old=before: epoch() > old, "the epoch to rise")
 
 
 def test_labels_samples_and_provider_networks_are_not_refused(cloud, acl):

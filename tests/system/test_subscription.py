@@ -6,11 +6,12 @@ import re
 import pytest
 
 from networks import configure, copies, datagram
-from offload import EGRESS, INGRESS, Cloud
+from offload import EGRESS, INGRESS, Cloud, port
+from spillway_bench.continuity import faults
 from spillway_sandbox import find_prefix, wait_until
 from traffic import assert_allowed, assert_denied, inject, settle, tcp, udp
 
-MANY = [f"udp.dst == {port}" for port in range(2000, 2300)]
+MANY = [f"udp.dst == {number}" for number in range(2000, 2300)]
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +75,10 @@ def test_a_port_that_joins_the_group_is_never_without_rules(cloud):
         acl-add old to-lport 1003 'outport == @old && udp.dst == 22' drop
         acl-add web to-lport 1003 'outport == @web && udp.dst == 22' drop""",
     )
-    denied, southbound = datagram(client, neighbour, 4000, 22), cloud.sandbox.central.daemons[1]
+    denied, southbound = (
+        datagram(client, neighbour, 4000, 22),
+        cloud.sandbox.central.daemon("ovsdb-sb"),
+    )
     cloud.backend.controller.freeze()
     cloud.nbctl("--wait=sb", "pg-set-ports", "web", "web1", "neighbour", "--", "pg-del", "old")
     southbound.freeze()
@@ -91,6 +95,27 @@ def test_a_port_that_joins_the_group_is_never_without_rules(cloud):
     cloud.sandbox.sync()
     assert_denied(udp(client, neighbour, 22), udp(client, neighbour, 443))
     configure(cloud.sandbox, "pg-set-ports web web1")
+
+
+def test_without_the_rows_and_the_database_the_port_stays_closed(cloud):
+    client, web, (frontend,) = cloud.client, cloud.web, cloud.members
+    denied = datagram(client, web, 4000, 22)
+
+    def link_is(state):
+        inject(client, denied)
+        return port(cloud.backend)["members"][frontend.name]["link"] == state
+
+    with faults.killed(cloud.sandbox.central.daemon("ovsdb-sb")), web.capture() as capture:
+        for _ in range(2):
+            with faults.frozen(frontend.vswitchd):
+                wait_until(lambda: link_is("down"), "the frontend to be missed")
+                for _ in range(20):
+                    cloud.backend.controller.appctl("version")
+                    inject(client, denied)
+            wait_until(lambda: link_is("ready"), "the frontend to be back")
+            assert_filtered(cloud, web)
+    assert not copies(capture, denied)
+    cloud.sandbox.sync()
 
 
 def test_the_backend_fetches_all_under_a_stock_northd(cloud):

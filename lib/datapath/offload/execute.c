@@ -151,8 +151,26 @@ dispose_fragments(const void *last_, struct dp_packet_batch *batch,
         DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
             packet->md.pkt_mark = last->word;
         }
+        dispose(last->x, batch, results);
+        return;
     }
-    dispose(last->x, batch, results);
+
+    /* A denied one was committed to block a session that was established. */
+    uint8_t states[NETDEV_MAX_BURST];
+
+    DP_PACKET_BATCH_FOR_EACH (i, packet, batch) {
+        uint32_t word = packet->md.pkt_mark;
+
+        states[i] = results[i];
+        if (wire_kind(word) == WIRE_VERDICT && wire_data(word) & SESSION_OPEN
+            && !(wire_data(word) & VERDICT_PASS)) {
+            packet->md.pkt_mark = (wire_word(WIRE_PRE_ACTION, 0)
+                                   | (word & WIRE_JOURNEY_MASK));
+            states[i] = (SESSION_ESTABLISHED | SESSION_FOUND
+                         | STATE_AFTER_COMMIT);
+        }
+    }
+    dispose(last->x, batch, states);
 }
 
 static void

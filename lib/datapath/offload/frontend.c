@@ -29,6 +29,7 @@ struct evaluation {
 
     bool tracked;               /* The flows asked for the state. */
     bool committed;
+    size_t commit_ofs;          /* The size of the datapath actions then. */
     bool marked;                /* A commit set the mark or the label. */
     bool changed;               /* And to something new. */
     bool passed;
@@ -73,7 +74,10 @@ offload_xlate_ct(const struct xlate_ext *ext,
                    || !ovs_u128_equals(flow->ct_label, e->label));
     e->mark = flow->ct_mark;
     e->label = flow->ct_label;
-    e->committed |= ct->flags & NX_CT_F_COMMIT;
+    if (ct->flags & NX_CT_F_COMMIT && !e->committed) {
+        e->committed = true;
+        e->commit_ofs = ext->odp_actions->size;
+    }
 
     if (ct->recirc_table != NX_CT_RECIRC_NONE && !e->failed) {
         e->tracked = true;
@@ -101,6 +105,23 @@ recirculates(const struct nlattr *actions, size_t len)
     return false;
 }
 
+/* Keeps of the effects from offset 'start' only those on one side of the
+ * commit.  See STATE_AFTER_COMMIT. */
+static void
+split_effects(struct ofpbuf *odp, size_t start, const struct evaluation *e)
+{
+    bool held = e->committed && !e->passed;
+    size_t n_after = held ? odp->size - e->commit_ofs : 0;
+
+    if (e->result & STATE_AFTER_COMMIT) {
+        memmove(ofpbuf_at(odp, start, 0),
+                ofpbuf_at(odp, odp->size - n_after, 0), n_after);
+        nl_msg_reset_size(odp, start + n_after);
+    } else {
+        nl_msg_reset_size(odp, odp->size - n_after);
+    }
+}
+
 /* Runs the ACLs for a session with 'result'.  Leaves their side effects in the
  * datapath actions, as a clone so that they cannot change the packet. */
 static struct evaluation
@@ -126,6 +147,8 @@ evaluate(const struct composer *c, uint8_t result, enum compose_mode mode)
         xlate_ext_report(c->ext, "needs address translation; dropping");
         e.passed = e.committed = false;
         nl_msg_reset_size(c->odp, effects);
+    } else if (c->flow->nw_frag & FLOW_NW_FRAG_ANY) {
+        split_effects(c->odp, effects, &e);
     }
     e.has_effects = !nl_msg_end_non_empty_nested(c->odp, start);
     return e;
@@ -448,7 +471,11 @@ frontend_evaluate(struct composer *c)
             c->flow->ct_state = session_state_to_ct_state(SESSION_RELATED);
         }
         e = evaluate(c, wire_data(c->word), COMPOSE_REAL);
-        conclude(c, &e);
+        if (wire_data(c->word) & STATE_AFTER_COMMIT) {
+            compose_count(c, counter_for(c));
+        } else {
+            conclude(c, &e);
+        }
     } else if (kind == WIRE_QUERY
                && (from_backend || !(c->word & (WIRE_OUTBOUND | WIRE_FLAG)))) {
         if (from_backend) {

@@ -14,6 +14,12 @@
  *
  * A STATE's data is a result from session.h. */
 
+/* WIRE_STATE.  Stock's commit holds a fragment back until its whole datagram
+ * has been committed, and with it what follows, such as a reject.  So for a
+ * denied fragment, a frontend stops at the commit, and the backend asks for
+ * the rest with this bit if the fragment comes through. */
+#define STATE_AFTER_COMMIT   0x40
+
 /* WIRE_PRE_ACTION.  Each part is 0, for "ask", unless the port's ACLs would do
  * exactly what it says and nothing more, such as log or reject.  The backend
  * also asks about any state not listed, and about blocked or labelled

@@ -116,7 +116,7 @@ exceptions_count(struct exceptions *e)
     return n;
 }
 
-static inline bool
+bool
 exceptions_contain(struct exceptions *e, const struct rules_key *key)
 {
     for (unsigned int i = exceptions_count(e); OVS_UNLIKELY(i); i--) {

@@ -80,6 +80,7 @@ void rules_signer_add(struct rules_signer *, struct dp_packet *, uint32_t port,
 void rules_signer_flush(struct rules_signer *);
 
 /* For translation. */
+bool exceptions_contain(struct exceptions *, const struct rules_key *);
 matcher_lookup_func *views_lookup_func(void);
 struct compilation *view_compilation(struct view_id);
 void view_request(struct view_id, const struct uuid *bridge,

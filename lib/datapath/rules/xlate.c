@@ -32,7 +32,7 @@ struct rules_xlate {
     const struct ofproto_dpif *ofproto;     /* Of the first lookup. */
     struct table_set tables;                /* Those looked in. */
     bool incomplete;                        /* The view lacks one of them. */
-    const struct compilation *newest;
+    struct compilation *newest;
 };
 
 static struct pattern
@@ -100,7 +100,8 @@ rules_xlate_start(const struct xlate_ext *ext, uint32_t port, bool outbound)
         x->newest = NULL;
     }
 
-    if (x->newest && x->newest->generation == generation) {
+    if (x->newest && x->newest->generation == generation
+        && !exceptions_contain(&x->newest->exceptions, &x->key)) {
         if (x->newest->version <= ext->xin->tables_version
             && has_signature(x, lookup)) {
             x->compilation = x->newest;
