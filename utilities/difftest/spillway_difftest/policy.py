@@ -3,6 +3,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .conversations import OTHER_PROTOCOLS, SERVICES
 from .settings import (
@@ -145,6 +146,22 @@ def _acl(
     )
 
 
+def _without_ties(acls: Sequence[Acl]) -> Sequence[Acl]:
+    """Avoid a case in which stock's own verdict varies from one run to the next.
+
+    A reply that log-related logs can be denied after the load balancer, which blocks its session.
+    If that is persistent too, OVN has one flow to allow it and one to drop it, of equal priority.
+    """
+    if any(acl.log and acl.label and "log-related" in acl.options for acl in acls) and any(
+        acl.action in ("drop", "reject") and "apply-after-lb" in acl.options for acl in acls
+    ):
+        return [
+            replace(acl, options=tuple(o for o in acl.options if o != "persist-established"))
+            for acl in acls
+        ]
+    return acls
+
+
 def generate(rng: random.Random, subjects: Sequence[Port]) -> Iterator[Setting]:
     """Yield settings, with most of the ACLs on `subjects`."""
     for port in PORTS:
@@ -162,8 +179,10 @@ def generate(rng: random.Random, subjects: Sequence[Port]) -> Iterator[Setting]:
     actions = _ACTIONS | ({"allow-related": 0} if rng.random() < 0.1 else {})
     if local := rng.random() < 0.2:
         yield from _local_settings(rng)
-    for priority in range(1002, 1002 + rng.randrange(3, 14)):
-        yield _acl(rng, rng.choice(subjects), priority, actions, frills, local)
+    priorities = range(1002, 1002 + rng.randrange(3, 14))
+    yield from _without_ties(
+        [_acl(rng, rng.choice(subjects), each, actions, frills, local) for each in priorities]
+    )
 
     default = rng.choice(["allow", "drop group", "drop group", "default_acl_drop"])
     if default == "drop group":  # As in Neutron, with the last tier for a catch-all.
