@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from spillway_bench import rig, scene
+from spillway_bench import rig, scene, threads
 from spillway_bench.cli import main
 from spillway_bench.conngen import Job
 from spillway_bench.errors import BenchError
@@ -65,22 +65,23 @@ def test_memory_is_read_with_all_sessions_held(bench):
         assert sample["bytes"] > 0
 
 
-def alone(tmp_path, name, options):
-    """Run a small benchmark that has no stock side, and return its samples."""
-    assert main([name, "--frontends", "1", "--output", str(tmp_path), *options.split()]) == 0
-    return samples(json.loads((tmp_path / f"{name}.json").read_text()))
-
-
-def test_two_threads_share_the_sessions(tmp_path):
+def test_two_threads_share_the_sessions():
     """A connection completes only if its replies, on the other thread, find its session."""
-    assert len(alone(tmp_path, "threads", "--repeats 1 --connections 5000 --window 64")) == 2
+    settings = Settings(["web"], systems=["spillway"], frontends=1, second_pmd=True)
+    with scene.set_up(settings, "web", 5000) as stage, rig.build_all(stage) as (spillway,):
+        threads.assign(spillway, stage.cores.shared, stage.cores.measured)
+        outcome = spillway.play(Job("connect", stage.clients, 5000, TIMEOUT, window=64))
+        queues = spillway.host.appctl("dpif-netdev/pmd-rxq-show").split("pmd thread")[1:]
+    assert (outcome.completed, outcome.lost) == (5000, 0)
+    assert [each.count("queue-id") for each in queues] == [1, 1]
 
 
 def test_the_table_empties_after_a_sustained_load(tmp_path):
     options = "--duration 0.5 --sessions 5000 --other-config spillway-closed-timeout=1"
-    (sample,) = alone(tmp_path, "sustain", options)
+    assert main(["sustain", "--frontends", "1", "--output", str(tmp_path), *options.split()]) == 0
+    (sample,) = samples(json.loads((tmp_path / "sustain.json").read_text()))
     assert (sample["lost"], sample["refused"]) == (0, 0)
-    assert sample["peak"] > 0
+    assert sample["completed"] > 0
 
 
 def test_denied_connections_are_lost_and_stop_a_benchmark():

@@ -14,18 +14,26 @@ from functools import partial
 from spillway_sandbox.chassis import UPLINK
 
 from .cost import sample_cost
+from .errors import BenchError
 from .new_connections import Load, loads
 from .results import Benchmark, Case, Sample, in_turns
+from .rig import Rig
 from .settings import Settings
 
 
-def _cycles(load: Load, uplink_core: int, vm_core: int, repeat: int) -> float:
-    rig = load.rig
+def assign(rig: Rig, uplink_core: int, vm_core: int) -> None:
+    """Choose the PMD thread for each direction."""
     for interface, core in ((UPLINK, uplink_core), (rig.vm.interface, vm_core)):
         rig.host.vsctl("set", "Interface", interface, f"other_config:pmd-rxq-affinity=0:{core}")
     rig.await_traffic()
+
+
+def _cycles(load: Load, uplink_core: int, vm_core: int, repeat: int) -> float:
+    assign(load.rig, uplink_core, vm_core)
     load.warm_up()
-    return sample_cost(rig, load.job(repeat))["cycles"]
+    if (cycles := sample_cost(load.rig, load.job(repeat))["cycles"]) <= 0:
+        raise BenchError("the PMD threads' count of busy cycles went backward; run it again")
+    return cycles
 
 
 def _sample(load: Load, threads: int, repeat: int) -> Sample:
