@@ -14,3 +14,5 @@ def test_demo(sandbox, capsys):
     before, after = re.search(r"OpenFlow flows +([\d,]+) +([\d,]+)", output).groups()
     assert int(before.replace(",", "")) > 10_000
     assert int(after) <= 400
+    before, after = re.search(r"Upcalls +([\d,]+) +([\d,]+)", output).groups()
+    assert int(after) < int(before.replace(",", ""))

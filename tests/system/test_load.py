@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """What many rules and many connections cost the backend."""
 
-import re
-
 import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Dot1Q, Ether
@@ -47,11 +45,6 @@ def warm_up(cloud, frame):
     wait_until(ready, "the sender's probes")
 
 
-def upcalls(chassis):
-    stats = chassis.appctl("dpif-netdev/pmd-stats-show")
-    return sum(map(int, re.findall(r"miss with \w+ upcall: (\d+)", stats)))
-
-
 def test_firewall_rules_cost_the_backend_nothing_and_spread_evenly(sandbox):
     firewall = workloads.generate("firewall")
     cloud = Cloud(sandbox, other_config=PATIENT | {"max-idle": "600000"})
@@ -64,11 +57,11 @@ def test_firewall_rules_cost_the_backend_nothing_and_spread_evenly(sandbox):
     warm_up(cloud, frames[0])
     deliver(cloud, frames[:200])
     shares = [-evaluated(member) for member in cloud.members]
-    upcalls_before = upcalls(cloud.backend)
+    upcalls_before = cloud.backend.upcall_count()
     deliver(cloud, frames[200:])
 
     # What is left is for ARP, neighbour discovery and megaflows that were revalidated.
-    assert upcalls(cloud.backend) - upcalls_before < 100
+    assert cloud.backend.upcall_count() - upcalls_before < 100
     assert port(cloud.backend)["sessions"] == 10200
     for member, before in zip(cloud.members, shares, strict=True):
         assert evaluated(member) + before == pytest.approx(2500, rel=0.15)

@@ -98,10 +98,6 @@ class Site(Cloud):
         matches = [flow.partition(" packets:")[0] for flow in flows if "count=frontend_in" in flow]
         return [m for m in matches if f"ipv{version}(" in m and "proto=6," in m and "frag=no" in m]
 
-    def upcalls(self):
-        stats = self.frontend.appctl("dpif-netdev/pmd-stats-show")
-        return int(stats.partition("miss with success upcall:")[2].split()[0])
-
 
 def _tag():
     return MAGIC + struct.pack("!H", next(_numbers) % 65536)
@@ -145,10 +141,10 @@ def test_many_clients_get_their_verdicts_from_few_megaflows(site, name, version)
     assert view["rules"] < len(workload.rules) + 10
 
     clients = workload.clients(300) + workload.denied_clients(100) + _near_misses(workload, 300)
-    before = site.upcalls()
+    before = site.frontend.upcall_count()
     assert site.passing(clients, version) == set(filter(workload.allows, clients))
     assert len(site.megaflows(version)) <= 4
-    assert site.upcalls() - before < len(clients) / 10
+    assert site.frontend.upcall_count() - before < len(clients) / 10
 
 
 def test_the_setting_chooses_a_variant_or_turns_the_classifier_off(site):

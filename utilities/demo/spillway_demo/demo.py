@@ -42,6 +42,7 @@ class Cost:
     """What web1's own chassis spends."""
 
     flows: int
+    upcalls: int
     cpu_seconds: float
 
 
@@ -79,6 +80,7 @@ def show_verdicts(scene: Scene) -> None:
 def measure(scene: Scene) -> Cost:
     """Send one request from each allowed client."""
     host = scene.server.chassis
+    upcalls = host.upcall_count()
     start = host.vswitchd.cpu_seconds()
     fetch = partial(web.fetch, scene.visitors, scene.server, timeout=_ALLOWED_TIMEOUT)
     with ThreadPoolExecutor(_CONCURRENCY) as pool:
@@ -86,7 +88,7 @@ def measure(scene: Scene) -> Cost:
             if not served:
                 raise SandboxError(f"the allowed client {client.address} got no answer")
     cpu_seconds = host.vswitchd.cpu_seconds() - start
-    cost = Cost(host.flow_count(), cpu_seconds)
+    cost = Cost(host.flow_count(), host.upcall_count() - upcalls, cpu_seconds)
     addresses = len({client.address for client in scene.allowed})
     print(f"  served {len(scene.allowed):,} requests from {addresses:,} addresses")
     print(f"  {host.name}: {cost.flows:,} OpenFlow flows, {cpu_seconds:.2f} s of ovs-vswitchd CPU")
@@ -123,9 +125,11 @@ def show_shares(sandbox: Sandbox) -> None:
 def show_summary(before: Cost, after: Cost) -> None:
     print(f"\n{'On hv1':24}{'before':>10}{'after':>10}")
     print(f"  {'OpenFlow flows':22}{before.flows:10,}{after.flows:10,}")
+    print(f"  {'Upcalls':22}{before.upcalls:10,}{after.upcalls:10,}")
     print(f"  {'ovs-vswitchd CPU (s)':22}{before.cpu_seconds:10.2f}{after.cpu_seconds:10.2f}")
-    print("\nThe CPU time includes a system call for each packet, which DPDK does not make.")
-    print('"make bench" measures the DPDK datapath.')
+    print("\nThe demo forwards through sockets, so most of that CPU time goes to system calls and")
+    print("wake-ups.  Offloading adds packets, and can raise it.  DPDK has neither cost:")
+    print('"make bench" measures that datapath.')
 
 
 def play(sandbox: Sandbox, requests: int) -> None:

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -128,6 +129,11 @@ class Chassis(Host):
     def flow_count(self) -> int:
         """Return the number of OpenFlow flows in the integration bridge."""
         return int(self.ofctl("dump-aggregate", INTEGRATION_BRIDGE).rpartition("flow_count=")[2])
+
+    def upcall_count(self) -> int:
+        """Return how many packets have missed the datapath's flows."""
+        stats = self.appctl("dpif-netdev/pmd-stats-show")
+        return sum(map(int, re.findall(r"miss with \w+ upcall: (\d+)", stats)))
 
     def capture(self, pcap: Path | None = None) -> Capture:
         """Record the uplink.  A frame is `outgoing` if the underlay sent it to this chassis."""
